@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.25)
+project(
+  boxwright
+  VERSION 0.1.0
+  DESCRIPTION "A compiler and runtime for object detectors"
+  LANGUAGES CXX)
+
+option(BOXWRIGHT_PYTHON "Build the Python package" OFF)
+option(BOXWRIGHT_TESTS "Build the C++ tests" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+if(BOXWRIGHT_TESTS)
+  enable_testing()
+  add_subdirectory(tests/support)
+endif()
+
+# Lowest first: a layer can depend only on those before it.
+foreach(layer core kernels image heads graph ops interpret formats rewrite plan session recipe zoo
+              detect cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
+    add_subdirectory(src/${layer})
+  endif()
+endforeach()

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "boxwright/detections.h"
+#include "boxwright/detector.h"
+#include "boxwright/draw.h"
+#include "boxwright/error.h"
+#include "boxwright/image.h"
+#include "boxwright/session.h"
+#include "boxwright/tensor.h"
+#include "boxwright/version.h"

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace boxwright {
+
+/// The objects found in one image, best score first, in pixels of the upright image.
+struct Detections {
+  int image_width = 0;
+  int image_height = 0;
+
+  std::vector<std::array<float, 4>> xyxy;
+  std::vector<float> confidence;
+  /// Counts real classes from 0: background is not a class.
+  std::vector<int64_t> class_id;
+  std::vector<std::string> labels;
+
+  /// Keypoints per object; 0 if the model has none.
+  int keypoint_count = 0;
+  /// The (x, y) of object i's keypoint k is at i * keypoint_count + k.
+  std::vector<std::array<float, 2>> keypoints;
+  /// Indexed like `keypoints`; empty unless the model scores them.
+  std::vector<float> keypoint_confidence;
+
+  /// Boxes that passed the threshold but exceeded the recipe's max_candidates, so never met NMS.
+  int64_t dropped_candidates = 0;
+
+  size_t size() const { return xyxy.size(); }
+};
+
+}  // namespace boxwright

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "boxwright/detections.h"
+#include "boxwright/image.h"
+
+namespace boxwright {
+
+struct ImageSize {
+  int width = 0;
+  int height = 0;
+};
+
+/// Whatever is set here overrides the recipe.
+struct DetectorOptions {
+  /// A built-in recipe's name or a TOML file. If empty, the recipe comes from the model's metadata
+  /// or from MODEL.toml beside it.
+  std::string recipe;
+  /// Boxes must score above this.
+  std::optional<float> conf;
+  /// A box that overlaps a better one by more than this is suppressed.
+  std::optional<float> iou;
+  /// The most boxes to return per image.
+  std::optional<int> max_det;
+  /// The network's input size, for models whose height and width are dynamic.
+  std::optional<ImageSize> imgsz;
+  /// Keeps only these classes, each a label or a class id in decimal.
+  std::vector<std::string> classes;
+  /// Threads that share one image. 0 means one per CPU that the process may use.
+  int threads = 0;
+};
+
+/// An image in, boxes out. Many threads may share one detector.
+class Detector {
+ public:
+  /// `model` is a file, or the name of a published model, which is fetched on first use. Empty
+  /// means the default face detector.
+  explicit Detector(const std::filesystem::path& model = {}, const DetectorOptions& options = {});
+
+  Detections operator()(const ImageView& image) const;
+  Detections operator()(const std::filesystem::path& image) const;
+
+  /// Class names by class id; empty if the recipe names none.
+  const std::vector<std::string>& labels() const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace boxwright

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <vector>
+
+namespace boxwright {
+
+/// The bytes of one pixel, in memory order. Alpha is ignored.
+enum class PixelOrder { rgb, bgr, rgba, bgra, grey };
+
+/// 8-bit pixels that someone else owns.
+struct ImageView {
+  const uint8_t* data = nullptr;
+  int width = 0;
+  int height = 0;
+  PixelOrder order = PixelOrder::rgb;
+  /// Bytes from one row to the next. 0 means that rows have no padding.
+  ptrdiff_t row_stride = 0;
+};
+
+/// An 8-bit RGB image whose rows have no padding.
+struct Image {
+  int width = 0;
+  int height = 0;
+  std::vector<uint8_t> pixels;
+
+  ImageView view() const { return {pixels.data(), width, height}; }
+};
+
+/// Decodes a JPEG or PNG, recognised by content, and turns it upright as its EXIF data says.
+Image decode_image(std::span<const std::byte> encoded);
+
+/// decode_image for a file.
+Image read_image(const std::filesystem::path& path);
+
+/// Writes a JPEG or PNG, chosen by the extension. The file appears whole or not at all.
+void write_image(const std::filesystem::path& path, const Image& image);
+
+}  // namespace boxwright

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "boxwright/tensor.h"
+
+namespace boxwright {
+
+struct SessionOptions {
+  /// Threads that share one run. 0 means one per CPU that the process may use.
+  int threads = 0;
+  /// Cuts the graph at these tensors. Empty keeps the model's own outputs.
+  std::vector<std::string> outputs;
+};
+
+/// An input or output, with the name and layout that it has in the model file.
+struct TensorInfo {
+  std::string name;
+  DataType type = DataType::undefined;
+  /// Absent if even the rank is unknown. Dynamic axes are kUnknownDim.
+  std::optional<Shape> shape;
+  /// One per axis: what the model calls a dynamic axis, else empty.
+  std::vector<std::string> dim_names;
+};
+
+/// One step of a timed run.
+struct StepProfile {
+  std::string node;
+  std::string kernel;
+  Shape output_shape;
+  int64_t multiply_adds = 0;
+  double seconds = 0;
+};
+
+/// Runs a network alone: tensors in, tensors out. Many threads may share one session.
+class InferenceSession {
+ public:
+  explicit InferenceSession(const std::filesystem::path& model, const SessionOptions& options = {});
+
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  const std::map<std::string, std::string>& metadata() const;
+  int threads() const;
+
+  /// Takes tensors in the order of inputs() and returns them in the order of outputs(). The first
+  /// run with new shapes or strides compiles a plan for them.
+  std::vector<Tensor> run(std::span<const TensorView> inputs) const;
+
+  /// Runs once and times each step.
+  std::vector<StepProfile> profile(std::span<const TensorView> inputs) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace boxwright

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/limits.h"
+
+namespace boxwright {
+
+/// Reads a whole file or pipe. Errors start with the path.
+std::vector<std::byte> read_file(const std::filesystem::path& path, const Limit& size_limit);
+
+/// Writes through a temporary file, so that `path` holds either its old content or all of the new.
+/// Devices and pipes are written in place. Errors start with the path.
+void write_file(const std::filesystem::path& path, std::span<const std::byte> content);
+
+/// Says what the content is, if it is one of the things that people get in place of the file they
+/// meant to download: nothing, a Git LFS pointer or a web page.
+std::optional<std::string_view> describe_failed_download(std::span<const std::byte> content);
+
+inline std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+}  // namespace boxwright
