@@ -1,0 +1,69 @@
+#include "formats/load.h"
+
+#include <array>
+#include <string_view>
+
+#include "core/error.h"
+#include "core/file.h"
+#include "formats/onnx/read.h"
+
+namespace boxwright {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Signature {
+  size_t offset;
+  std::string_view bytes;
+
+  bool is_in(std::string_view content) const {
+    return content.size() >= offset && content.substr(offset).starts_with(bytes);
+  }
+};
+
+struct ForeignFormat {
+  Signature signature;
+  std::string_view description;
+};
+
+constexpr std::string_view kPickle = "a pickle, such as a PyTorch checkpoint; export it to ONNX";
+constexpr std::string_view kPicture = "an image; check the order of the arguments";
+
+constexpr std::array kForeignFormats = std::to_array<ForeignFormat>({
+    {{0, "PK\x03\x04"}, "a zip archive, such as a PyTorch checkpoint; export the model to ONNX"},
+    {{0, "\x80\x02"}, kPickle},
+    {{0, "\x80\x03"}, kPickle},
+    {{0, "\x80\x04"}, kPickle},
+    {{0, "\x80\x05"}, kPickle},
+    {{4, "\0\0\0\0{\""sv}, "a safetensors file, which has no graph; export the model to ONNX"},
+    {{0, "\x89HDF"}, "an HDF5 file, such as a Keras model; export it to ONNX or TFLite"},
+    {{4, "ORTM"}, "in ONNX Runtime's own format; use the .onnx file that it was made from"},
+    {{0, "\x1F\x8B"}, "a gzip archive; unpack it first"},
+    {{0, "\xFF\xD8\xFF"}, kPicture},
+    {{0, "\x89PNG"}, kPicture},
+});
+
+/// ONNX has no signature, but a file starts with the protobuf key of one of ModelProto's fields:
+/// nearly always the IR version.
+bool may_be_onnx(std::string_view content) {
+  return "\x08\x12\x1A\x3A\x42"sv.find(content.front()) != std::string_view::npos;
+}
+
+Model read_any_model(std::span<const std::byte> bytes, const std::filesystem::path& path) {
+  if (const auto problem = describe_failed_download(bytes)) fail("{}", *problem);
+  const std::string_view content = as_text(bytes);
+  for (const auto& [signature, description] : kForeignFormats) {
+    if (signature.is_in(content)) fail(ErrorKind::unsupported, "this is {}", description);
+  }
+  if (may_be_onnx(content)) return onnx::read_model(content, path);
+  fail(ErrorKind::unsupported, "this is not an ONNX or TFLite model; export or convert it to one");
+}
+
+}  // namespace
+
+Model load_model(const std::filesystem::path& path) {
+  const std::vector<std::byte> content = read_file(path, limits::kModelFileBytes);
+  return with_context(path.native(), [&] { return read_any_model(content, path); });
+}
+
+}  // namespace boxwright

@@ -1,0 +1,312 @@
+#include "formats/onnx/messages.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "core/error.h"
+#include "core/limits.h"
+#include "formats/onnx/fields.h"
+#include "formats/onnx/sort.h"
+#include "formats/protobuf.h"
+
+namespace boxwright::onnx {
+namespace {
+
+std::string_view canonical_domain(std::string_view domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+void parse_opset(std::string_view message, Opsets& opsets) {
+  std::string_view domain;
+  int64_t version = 0;
+  for (ProtoReader reader(message); reader.next();) {
+    switch (reader.field<OpsetField>()) {
+      case OpsetField::domain: domain = canonical_domain(reader.bytes()); break;
+      case OpsetField::version: version = reader.integer(); break;
+    }
+  }
+  if (!std::in_range<int>(version)) fail("the opset version {} is out of range", version);
+  // Of several imports of one domain, the highest counts.
+  opsets[domain] = std::max(opsets[domain], static_cast<int>(version));
+}
+
+void check_standard_opset(const Opsets& opsets) {
+  const auto standard = opsets.find("");
+  if (standard == opsets.end()) return;
+  const int version = standard->second;
+  if (version < kOldestOpset) {
+    fail(ErrorKind::unsupported,
+         "opset {} is older than the oldest supported, {}; upgrade the model with "
+         "onnx.version_converter, or export it again",
+         version, kOldestOpset);
+  }
+  if (version > kNewestOpset) {
+    fail(ErrorKind::unsupported,
+         "opset {} is newer than the newest supported, {}; export the model with an older opset, "
+         "or update boxwright",
+         version, kNewestOpset);
+  }
+}
+
+void parse_dimension(std::string_view message, ValueInfoProto& info) {
+  int64_t size = 0;
+  std::string_view name;
+  for (ProtoReader reader(message); reader.next();) {
+    switch (reader.field<DimensionField>()) {
+      case DimensionField::dim_value: size = reader.integer(); break;
+      case DimensionField::dim_param: name = reader.bytes(); break;
+    }
+  }
+  // Exporters write an unknown size as a name, as nothing, as -1 and as 0.
+  info.type.shape->push_back(size > 0 ? size : kUnknownDim);
+  info.dim_names.emplace_back(size > 0 ? "" : name);
+  limits::kTensorRank.check(info.dim_names.size(), "it");
+}
+
+void parse_tensor_type(std::string_view message, ValueInfoProto& info) {
+  for (ProtoReader reader(message); reader.next();) {
+    switch (reader.field<TensorTypeField>()) {
+      case TensorTypeField::elem_type:
+        if (reader.integer() != 0) info.type.element = element_type_of(reader.integer());
+        break;
+      case TensorTypeField::shape:
+        if (!info.type.shape) info.type.shape.emplace();
+        for (ProtoReader shape(reader.bytes()); shape.next();) {
+          if (shape.field<ShapeField>() == ShapeField::dim) parse_dimension(shape.bytes(), info);
+        }
+        break;
+    }
+  }
+}
+
+void parse_type(std::string_view message, ValueInfoProto& info) {
+  for (ProtoReader reader(message); reader.next();) {
+    switch (reader.field<TypeField>()) {
+      case TypeField::tensor_type: parse_tensor_type(reader.bytes(), info); break;
+      case TypeField::sequence_type:
+      case TypeField::map_type:
+      case TypeField::sparse_tensor_type:
+      case TypeField::optional_type:
+        fail(ErrorKind::unsupported,
+             "sequences, maps, optionals and sparse tensors are not supported; use plain tensors");
+    }
+  }
+}
+
+ValueInfoProto parse_value_info(std::string_view message, std::string_view role) {
+  ValueInfoProto info;
+  std::string_view type;
+  for (ProtoReader reader(message); reader.next();) {
+    switch (reader.field<ValueInfoField>()) {
+      case ValueInfoField::name: info.name = reader.bytes(); break;
+      case ValueInfoField::type: type = reader.bytes(); break;
+    }
+  }
+  if (info.name.empty()) fail("an {} of the graph has no name", role);
+  with_context(fmt::format("{} \"{}\"", role, info.name), [&] { parse_type(type, info); });
+  return info;
+}
+
+/// An AttributeProto before its type picks one of the fields.
+struct AttributeFields {
+  std::string_view name;
+  std::string_view reference;
+  AttributeType type = AttributeType::undefined;
+  int64_t integer = 0;
+  float real = 0;
+  /// A string, a tensor or a graph.
+  std::string_view bytes;
+  Ints integers;
+  Floats reals;
+  Strings strings;
+};
+
+AttributeFields parse_attribute_fields(std::string_view message) {
+  using enum AttributeType;
+  AttributeFields fields;
+  // Early files give no type, and leave it to the field that is present.
+  AttributeType present = undefined;
+  for (ProtoReader reader(message); reader.next();) {
+    switch (reader.field<AttributeField>()) {
+      case AttributeField::name: fields.name = reader.bytes(); break;
+      case AttributeField::ref_attr_name: fields.reference = reader.bytes(); break;
+      case AttributeField::type: fields.type = AttributeType{reader.integer()}; break;
+      case AttributeField::f: present = real, fields.real = reader.real(); break;
+      case AttributeField::i: present = integer, fields.integer = reader.integer(); break;
+      case AttributeField::s: present = string, fields.bytes = reader.bytes(); break;
+      case AttributeField::t: present = tensor, fields.bytes = reader.bytes(); break;
+      case AttributeField::g: present = graph, fields.bytes = reader.bytes(); break;
+      case AttributeField::floats: present = reals, reader.append_to(fields.reals); break;
+      case AttributeField::ints: present = integers, reader.append_to(fields.integers); break;
+      case AttributeField::strings:
+        present = strings, fields.strings.emplace_back(reader.bytes());
+        break;
+      case AttributeField::sparse_tensor:
+        present = sparse_tensor, fields.bytes = reader.bytes();
+        break;
+    }
+  }
+  if (fields.type == undefined) fields.type = present;
+  return fields;
+}
+
+/// Parses the messages that can hold tensors and graphs. `depth` counts the enclosing graphs.
+class Parser {
+ public:
+  explicit Parser(const std::filesystem::path& path) : tensors_(path) {}
+
+  GraphProto parse_graph(std::string_view message, size_t depth) {
+    limits::kGraphNesting.check(depth, "the graph");
+    GraphProto graph;
+    for (ProtoReader reader(message); reader.next();) {
+      switch (reader.field<GraphField>()) {
+        case GraphField::name: graph.name = reader.bytes(); break;
+        case GraphField::node: graph.nodes.push_back(parse_node(reader.bytes(), depth)); break;
+        case GraphField::input:
+          graph.inputs.push_back(parse_value_info(reader.bytes(), "input"));
+          break;
+        case GraphField::output:
+          graph.outputs.push_back(parse_value_info(reader.bytes(), "output"));
+          break;
+        case GraphField::initializer:
+          graph.initializers.push_back(tensors_.dense(reader.bytes()));
+          break;
+        case GraphField::sparse_initializer:
+          graph.initializers.push_back(tensors_.sparse(reader.bytes()));
+          break;
+      }
+    }
+    sort_nodes(graph);
+    return graph;
+  }
+
+  void parse_function(std::string_view message, ModelProto& model) {
+    OperatorId id;
+    FunctionProto function;
+    GraphProto& body = function.body;
+    for (ProtoReader reader(message); reader.next();) {
+      switch (reader.field<FunctionField>()) {
+        case FunctionField::name: id.name = reader.bytes(); break;
+        case FunctionField::domain: id.domain = canonical_domain(reader.bytes()); break;
+        case FunctionField::overload: id.overload = reader.bytes(); break;
+        case FunctionField::input: body.inputs.push_back({reader.bytes()}); break;
+        case FunctionField::output: body.outputs.push_back({reader.bytes()}); break;
+        case FunctionField::node: body.nodes.push_back(parse_node(reader.bytes(), 0)); break;
+        case FunctionField::opset_import: parse_opset(reader.bytes(), function.opsets); break;
+        case FunctionField::attribute_proto:
+          function.defaults.push_back(parse_attribute(reader.bytes(), nullptr, 0));
+          break;
+      }
+    }
+    with_context(fmt::format("function \"{}\"", id.name), [&] {
+      check_standard_opset(function.opsets);
+      sort_nodes(body);
+      if (!model.functions.emplace(id, std::move(function)).second) fail("it is defined twice");
+    });
+  }
+
+ private:
+  NodeProto parse_node(std::string_view message, size_t depth) {
+    limits::kGraphNodes.check(++node_count_, "the graph");
+    NodeProto node;
+    std::vector<std::string_view> attributes;
+    for (ProtoReader reader(message); reader.next();) {
+      switch (reader.field<NodeField>()) {
+        case NodeField::name: node.name = reader.bytes(); break;
+        case NodeField::op_type: node.op.name = reader.bytes(); break;
+        case NodeField::domain: node.op.domain = canonical_domain(reader.bytes()); break;
+        case NodeField::overload: node.op.overload = reader.bytes(); break;
+        case NodeField::input: node.inputs.push_back(reader.bytes()); break;
+        case NodeField::output: node.outputs.push_back(reader.bytes()); break;
+        case NodeField::attribute: attributes.push_back(reader.bytes()); break;
+      }
+    }
+    if (node.op.name.empty()) fail("node \"{}\" names no operator", node.label());
+    for (const std::string_view attribute : attributes) {
+      node.attributes.push_back(parse_attribute(attribute, &node, depth));
+    }
+    return node;
+  }
+
+  /// `owner` is null for a function's default.
+  AttributeProto parse_attribute(std::string_view message, const NodeProto* owner, size_t depth) {
+    AttributeFields fields = parse_attribute_fields(message);
+    AttributeProto attribute{fields.name, fields.reference};
+    if (!fields.reference.empty()) return attribute;
+    if (fields.type == AttributeType::graph) {
+      attribute.graph = std::make_unique<GraphProto>(parse_graph(fields.bytes, depth + 1));
+      return attribute;
+    }
+    const auto describe = [&] {
+      return fmt::format("{}: attribute \"{}\"", owner ? owner->describe() : "a function",
+                         attribute.name);
+    };
+    attribute.value = with_context(describe, [&] { return take_value(fields); });
+    return attribute;
+  }
+
+  Attribute take_value(AttributeFields& fields) {
+    switch (fields.type) {
+      case AttributeType::integer: return fields.integer;
+      case AttributeType::real: return fields.real;
+      case AttributeType::string: return std::string(fields.bytes);
+      case AttributeType::tensor: return tensors_.dense(fields.bytes).tensor;
+      case AttributeType::sparse_tensor: return tensors_.sparse(fields.bytes).tensor;
+      case AttributeType::integers: return std::move(fields.integers);
+      case AttributeType::reals: return std::move(fields.reals);
+      case AttributeType::strings: return std::move(fields.strings);
+      case AttributeType::undefined: fail("it has neither a type nor a value");
+      default:
+        fail(ErrorKind::unsupported, "attribute type {} is not supported",
+             static_cast<int64_t>(fields.type));
+    }
+  }
+
+  TensorDecoder tensors_;
+  uint64_t node_count_ = 0;
+};
+
+}  // namespace
+
+std::string_view NodeProto::label() const {
+  return name.empty() && !outputs.empty() ? outputs[0] : name;
+}
+
+std::string NodeProto::describe() const {
+  return fmt::format("node \"{}\" ({}{}{})", label(), op.domain, op.domain.empty() ? "" : ".",
+                     op.name);
+}
+
+ModelProto parse_model(std::string_view message, const std::filesystem::path& path) {
+  ModelProto model;
+  std::vector<std::string_view> graphs;
+  std::vector<std::string_view> functions;
+  for (ProtoReader reader(message); reader.next();) {
+    switch (reader.field<ModelField>()) {
+      case ModelField::ir_version: model.ir_version = reader.integer(); break;
+      case ModelField::opset_import: parse_opset(reader.bytes(), model.opsets); break;
+      case ModelField::graph: graphs.push_back(reader.bytes()); break;
+      case ModelField::functions: functions.push_back(reader.bytes()); break;
+      case ModelField::metadata_props: {
+        const auto [key, value] = parse_entry(reader.bytes());
+        model.metadata[std::string(key)] = value;
+        break;
+      }
+    }
+  }
+  if (graphs.empty()) fail("there is no graph: the file is truncated, or is not an ONNX model");
+  if (graphs.size() > 1) fail("the file is corrupt: it holds {} graphs", graphs.size());
+  if (model.opsets.empty()) {
+    fail("there is no opset: the file is truncated, or older than opset {}; export it again",
+         kOldestOpset);
+  }
+  check_standard_opset(model.opsets);
+
+  Parser parser(path);
+  for (const std::string_view function : functions) parser.parse_function(function, model);
+  model.graph = parser.parse_graph(graphs[0], 0);
+  return model;
+}
+
+}  // namespace boxwright::onnx

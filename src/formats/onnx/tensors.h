@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+#include <utility>
+
+#include "boxwright/tensor.h"
+#include "formats/onnx/external_data.h"
+
+namespace boxwright::onnx {
+
+/// Throws for an element type that tensors cannot hold.
+DataType element_type_of(int64_t code);
+
+/// The key and value of a StringStringEntryProto.
+std::pair<std::string_view, std::string_view> parse_entry(std::string_view message);
+
+struct NamedTensor {
+  std::string_view name;
+  Tensor tensor;
+};
+
+/// Decodes the tensors of one model.
+class TensorDecoder {
+ public:
+  explicit TensorDecoder(const std::filesystem::path& model) : external_(model) {}
+
+  /// From a TensorProto.
+  NamedTensor dense(std::string_view message);
+
+  /// From a SparseTensorProto, with its zeros filled in.
+  NamedTensor sparse(std::string_view message);
+
+ private:
+  ExternalData external_;
+  uint64_t expanded_bytes_ = 0;
+};
+
+}  // namespace boxwright::onnx

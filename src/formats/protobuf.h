@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace boxwright {
+
+/// Steps through the fields of one protobuf message, without copying. Truncation, and asking for a
+/// field as the wrong type, throw.
+class ProtoReader {
+ public:
+  explicit ProtoReader(std::string_view message) : rest_(message) {}
+
+  /// Moves to the next field, if there is one.
+  bool next();
+
+  /// The field's number, as the enumeration that lists this message's fields.
+  template <class Field>
+  Field field() const {
+    return static_cast<Field>(number_);
+  }
+
+  int64_t integer() const;
+  float real() const;
+  /// Also a string or a nested message.
+  std::string_view bytes() const;
+
+  /// For repeated fields, packed or not.
+  void append_to(std::vector<int64_t>& values) const;
+  void append_to(std::vector<float>& values) const;
+  void append_to(std::vector<double>& values) const;
+
+ private:
+  enum class Wire { varint = 0, fixed64 = 1, bytes = 2, fixed32 = 5 };
+
+  std::string_view payload(Wire expected) const;
+
+  std::string_view rest_;
+  uint32_t number_ = 0;
+  Wire wire_ = Wire::varint;
+  std::string_view payload_;
+};
+
+}  // namespace boxwright

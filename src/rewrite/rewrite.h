@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace boxwright {
+
+/// A place where a rule's pattern matched but the rule did not fire.
+struct NearMiss {
+  std::string rule;
+  /// The node that ends the pattern.
+  std::string node;
+  std::string reason;
+};
+
+struct SimplifyOptions {
+  /// Whether to fill SimplifyReport::near_misses.
+  bool explain = false;
+};
+
+struct SimplifyReport {
+  /// How often each rule fired.
+  std::map<std::string, int> fired;
+  /// Those that remain in the simplified graph.
+  std::vector<NearMiss> near_misses;
+};
+
+/// Infers types, folds constants, applies the rewrite rules until none fires, and removes what is
+/// unused. Inputs and outputs keep their names, order and layout, and may have dynamic dimensions.
+/// Unsupported nodes are left as they are.
+SimplifyReport simplify(Graph& graph, const SimplifyOptions& options = {});
+
+}  // namespace boxwright
