@@ -2,12 +2,16 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "graph/graph.h"
 
 // Runs graphs with the operators' plain references. Every error names its node.
 namespace boxwright {
+
+/// The names of the standard operators that have a definition, sorted.
+std::vector<std::string> supported_operators();
 
 /// Whether the node's operator has a definition, as have all those in its subgraphs.
 bool is_supported(const Node& node);
@@ -29,10 +33,11 @@ struct FoldBudget {
 
 /// If the results of an inferred node are already determined, by constant inputs or (for Shape and
 /// Size) by static dimensions, gives its readers constants of the same names instead. The node
-/// stays, unused. Returns whether it did so.
+/// stays, unused. Returns whether it did so; never for If and Loop, whose work has no bound.
 bool fold_node(Graph& graph, Node& node, FoldBudget& budget);
 
-/// Infers and folds every node in order, then removes what is unused.
+/// Infers and folds every node in order, replaces each If whose condition is constant by its chosen
+/// branch, then removes what is unused.
 void fold_constants(Graph& graph);
 
 /// One tensor per output of the node. Omitted inputs are null. Only the node's operation and its

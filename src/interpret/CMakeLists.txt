@@ -1,0 +1,1 @@
+boxwright_layer(interpret DEPENDS ops)

@@ -1,0 +1,58 @@
+#include <unordered_map>
+
+#include "interpret/control_flow.h"
+#include "interpret/interpret.h"
+#include "ops/registry.h"
+
+namespace boxwright {
+
+std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor* const> inputs) {
+  const auto run = [&]() -> std::vector<Tensor> {
+    if (is_control_flow(node)) return evaluate_control_flow(node, inputs);
+    const ops::Operator* definition = ops::find_operator(node);
+    if (definition == nullptr) fail(ErrorKind::unsupported, "this operator is not supported");
+    return ops::evaluate(*definition, ops::Call(node, inputs));
+  };
+  return with_context([&] { return node.describe(); }, run);
+}
+
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs) {
+  if (inputs.size() != graph.inputs().size()) {
+    fail("the graph has {} inputs, but was given {}", graph.inputs().size(), inputs.size());
+  }
+  // A tensor is dropped after its last reader has run.
+  struct Live {
+    Tensor tensor;
+    size_t readers_left;
+  };
+  std::unordered_map<const Value*, Live> live;
+  const auto keep = [&](const Value* value, const Tensor& tensor) {
+    if (!value->is_unused()) live[value] = {tensor, value->uses().size()};
+  };
+  const auto find = [&](const Value* value) -> const Tensor* {
+    if (value == nullptr) return nullptr;
+    return value->constant() != nullptr ? value->constant() : &live.at(value).tensor;
+  };
+
+  for (size_t i = 0; i < inputs.size(); ++i) keep(graph.inputs()[i].value, inputs[i]);
+  std::vector<const Tensor*> arguments;
+  for (const Node& node : graph.nodes()) {
+    arguments.clear();
+    for (const Value* input : node.inputs()) arguments.push_back(find(input));
+    const std::vector<Tensor> results = evaluate(node, arguments);
+    for (size_t i = 0; i < results.size(); ++i) keep(node.output(i), results[i]);
+    for (const Value* input : node.inputs()) {
+      const auto entry = live.find(input);
+      if (entry != live.end() && --entry->second.readers_left == 0 && !input->is_graph_output()) {
+        live.erase(entry);
+      }
+    }
+  }
+
+  std::vector<Tensor> outputs;
+  outputs.reserve(graph.outputs().size());
+  for (const Port& port : graph.outputs()) outputs.push_back(*find(port.value));
+  return outputs;
+}
+
+}  // namespace boxwright

@@ -1,0 +1,1 @@
+boxwright_layer(ops DEPENDS graph)
