@@ -1,2 +1,13 @@
 boxwright_layer(formats DEPENDS graph)
+
+# Generated while configuring, so that clang-tidy finds the header without a build.
+set(schema ${CMAKE_CURRENT_SOURCE_DIR}/tflite/schema.fbs)
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+execute_process(COMMAND ${FLATC} --cpp --scoped-enums --no-warnings -o ${generated}/new ${schema}
+                COMMAND_ERROR_IS_FATAL ANY)
+file(COPY_FILE ${generated}/new/schema_generated.h ${generated}/tflite_schema_generated.h
+     ONLY_IF_DIFFERENT)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${schema})
+
 target_include_directories(boxwright_formats SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_include_directories(boxwright_formats SYSTEM PUBLIC ${FLATBUFFERS_INCLUDE_DIR} ${generated})

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/file.h"
 #include "formats/onnx/read.h"
+#include "formats/tflite/read.h"
 
 namespace boxwright {
 namespace {
@@ -20,6 +21,8 @@ struct Signature {
     return content.size() >= offset && content.substr(offset).starts_with(bytes);
   }
 };
+
+constexpr Signature kTfliteSignature{4, "TFL3"};
 
 struct ForeignFormat {
   Signature signature;
@@ -52,6 +55,7 @@ bool may_be_onnx(std::string_view content) {
 Model read_any_model(std::span<const std::byte> bytes, const std::filesystem::path& path) {
   if (const auto problem = describe_failed_download(bytes)) fail("{}", *problem);
   const std::string_view content = as_text(bytes);
+  if (kTfliteSignature.is_in(content)) return tflite::read_model(content);
   for (const auto& [signature, description] : kForeignFormats) {
     if (signature.is_in(content)) fail(ErrorKind::unsupported, "this is {}", description);
   }

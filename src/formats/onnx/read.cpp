@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/limits.h"
 #include "core/tensor.h"
+#include "formats/expansion.h"
 #include "formats/onnx/messages.h"
 
 namespace boxwright::onnx {
@@ -156,7 +157,7 @@ class Linker {
   void fill_graph(const GraphProto& proto, Scope& scope, bool overridable, size_t depth) {
     Graph& graph = scope.frame.graph;
     graph.name = proto.name;
-    charge(sizeof(Frame) + proto.name.size());
+    meter_.charge(sizeof(Frame) + proto.name.size());
     std::unordered_map<std::string_view, const Tensor*> initializers;
     for (const auto& [name, tensor] : proto.initializers) initializers[name] = &tensor;
     for (const ValueInfoProto& input : proto.inputs) {
@@ -182,12 +183,12 @@ class Linker {
   }
 
   Port make_port(const ValueInfoProto& info) {
-    charge(sizeof(Port) + sizeof(Value) + info.name.size() + copy_cost(info.dim_names));
+    meter_.charge(sizeof(Port) + sizeof(Value) + info.name.size() + copy_cost(info.dim_names));
     return {std::string(info.name), nullptr, info.dim_names};
   }
 
   void define(std::string_view name, Value* value, Scope& scope) {
-    charge(sizeof(Value) + scope.call.prefix.size() + name.size());
+    meter_.charge(sizeof(Value) + scope.call.prefix.size() + name.size());
     value->name = scope.qualify(name);
     scope.values[name] = value;
   }
@@ -195,16 +196,16 @@ class Linker {
   void add_nodes(const GraphProto& proto, Scope& scope, size_t depth) {
     limits::kGraphNesting.check(depth, "the graph");
     node_count_ += proto.nodes.size();
-    limits::kGraphNodes.check(node_count_, kInlined);
+    limits::kGraphNodes.check(node_count_, "the graph, with its functions inlined,");
     for (const NodeProto& node : proto.nodes) {
       with_context([&] { return node.describe(); }, [&] { add_node(node, scope, depth); });
     }
   }
 
   void add_node(const NodeProto& node, Scope& scope, size_t depth) {
-    charge(scope.call.prefix.size() + node.name.size() + node.op.name.size() +
-           node.op.domain.size() + node.inputs.size() * sizeof(Use) +
-           node.attributes.size() * sizeof(BoundAttribute));
+    meter_.charge(scope.call.prefix.size() + node.name.size() + node.op.name.size() +
+                  node.op.domain.size() + node.inputs.size() * sizeof(Use) +
+                  node.attributes.size() * sizeof(BoundAttribute));
     std::vector<Value*> inputs;
     inputs.reserve(node.inputs.size());
     for (const std::string_view name : node.inputs) inputs.push_back(scope.find(name));
@@ -228,7 +229,7 @@ class Linker {
       define(node.outputs[0], graph.add_constant(constant_of(operation.attributes)), scope);
       return;
     }
-    charge(node.outputs.size() * sizeof(Value));
+    meter_.charge(node.outputs.size() * sizeof(Value));
     const Node* added = graph.add_node(std::move(operation), inputs, node.outputs.size());
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       define(node.outputs[i], added->output(i), scope);
@@ -241,7 +242,7 @@ class Linker {
     Captures captures;
     std::map<std::string_view, Frame> subgraphs;
     for (const auto& [name, bound] : bind_attributes(node, scope)) {
-      charge(name.size() + copy_cost(bound.proto->value));
+      meter_.charge(name.size() + copy_cost(bound.proto->value));
       if (!bound.proto->graph) {
         attributes.set(std::string(name), bound.proto->value);
         continue;
@@ -252,7 +253,7 @@ class Linker {
     }
     for (auto& [name, frame] : subgraphs) {
       for (const Value* value : captures.values) {
-        charge(sizeof(Port) + sizeof(Value) + value->name.size());
+        meter_.charge(sizeof(Port) + sizeof(Value) + value->name.size());
       }
       frame.mirror_captures();
       attributes.set(std::string(name), std::make_shared<const Graph>(std::move(frame.graph)));
@@ -270,7 +271,8 @@ class Linker {
       fail("it has {} inputs and {} outputs, but the function has {} and {}", inputs.size(),
            node.outputs.size(), body.inputs.size(), body.outputs.size());
     }
-    charge((body.inputs.size() + body.outputs.size() + function.defaults.size()) * sizeof(Use));
+    meter_.charge((body.inputs.size() + body.outputs.size() + function.defaults.size()) *
+                  sizeof(Use));
 
     Call call{&scope.call, &function, bind_attributes(node, scope),
               scope.qualify(node.label()) + "/"};
@@ -304,18 +306,9 @@ class Linker {
     return 0;
   }
 
-  /// Functions that call each other twice multiply whatever a small file holds, not only nodes.
-  void charge(size_t bytes) {
-    bytes_ += bytes;
-    if (bytes_ > byte_limit_) limits::kModelFileBytes.check(bytes_, kInlined);
-  }
-
-  static constexpr std::string_view kInlined = "the graph, with its functions inlined,";
-
   const ModelProto& model_;
   uint64_t node_count_ = 0;
-  uint64_t bytes_ = 0;
-  uint64_t byte_limit_ = limits::kModelFileBytes.value();
+  ExpansionMeter meter_;
 };
 
 }  // namespace
