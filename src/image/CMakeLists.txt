@@ -1,0 +1,2 @@
+boxwright_layer(image DEPENDS core LIBRARIES boxwright_highway JPEG::JPEG PkgConfig::spng)
+target_include_directories(boxwright_image SYSTEM PRIVATE ${STB_INCLUDE_DIR})

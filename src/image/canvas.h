@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "boxwright/image.h"
+
+namespace boxwright {
+
+using Colour = std::array<uint8_t, 3>;
+
+struct Point {
+  float x = 0;
+  float y = 0;
+};
+
+struct Segment {
+  Point from;
+  Point to;
+};
+
+struct Rectangle {
+  float left = 0;
+  float top = 0;
+  float right = 0;
+  float bottom = 0;
+};
+
+/// Paints anti-aliased shapes. Coordinates must be finite; what lies outside the image is cut off.
+class Canvas {
+ public:
+  explicit Canvas(Image& image) : image_(image) {}
+
+  /// A rectangle with round corners of the given radius.
+  void fill(const Rectangle& area, float radius, Colour colour);
+
+  /// The outermost `thickness` pixels of what fill() would paint.
+  void outline(const Rectangle& area, float radius, float thickness, Colour colour);
+
+  void dot(Point centre, float radius, Colour colour);
+
+  /// Lines with round ends, painted as one shape so that joints are no darker than the rest.
+  void stroke(std::span<const Segment> segments, float thickness, Colour colour);
+
+ private:
+  /// Blends into each pixel of `bounds` by `depth(centre)`: how far inside the shape it lies.
+  template <class Depth>
+  void paint(const Rectangle& bounds, Colour colour, const Depth& depth);
+
+  Image& image_;
+};
+
+}  // namespace boxwright

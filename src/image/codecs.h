@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "boxwright/image.h"
+
+namespace boxwright {
+
+// Decoders return upright pixels. Encoders expect an image that passed check_image.
+
+Image decode_jpeg(std::span<const std::byte> encoded);
+std::vector<std::byte> encode_jpeg(const Image& image);
+
+Image decode_png(std::span<const std::byte> encoded);
+std::vector<std::byte> encode_png(const Image& image);
+
+}  // namespace boxwright

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "boxwright/image.h"
+
+namespace boxwright {
+
+/// The orientation, 1 to 8, in EXIF data that starts at its TIFF header. As in image viewers, a
+/// missing or damaged tag means 1: upright already.
+int exif_orientation(std::span<const uint8_t> exif);
+
+Image turn_upright(Image stored, int orientation);
+
+}  // namespace boxwright

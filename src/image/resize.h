@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "boxwright/image.h"
+
+namespace boxwright {
+
+enum class ChannelOrder { rgb, bgr };
+
+/// Bilinear resizing, a row at a time, with the same bits as OpenCV's INTER_LINEAR. It reads only
+/// the source rows that it needs, and keeps its buffers from one image to the next.
+class RowResizer {
+ public:
+  /// `source` must have passed check_view, and must outlive the calls to row().
+  void start(const ImageView& source, int width, int height, ChannelOrder order);
+
+  /// Row `y` of the result, three bytes to a pixel, valid until the next call.
+  const uint8_t* row(int y);
+
+ private:
+  /// A source row after the horizontal pass.
+  struct Line {
+    int y = -1;
+    std::vector<int16_t> samples;
+  };
+
+  void plan_columns();
+  const int16_t* line(int y);
+
+  ImageView source_;
+  int width_ = 0;
+  int height_ = 0;
+  /// Where each result channel is within a source pixel.
+  std::array<uint8_t, 3> channels_{};
+
+  /// Per result column, the byte offset of its left source pixel.
+  std::vector<int> offsets_;
+  /// The columns before this one can read eight bytes without leaving the source row.
+  int inner_columns_ = 0;
+  std::vector<int16_t> left_weights_;
+  std::vector<int16_t> right_weights_;
+
+  std::vector<uint64_t> pairs_;
+  /// Indexed by the parity of the source row, so that neighbours never evict each other.
+  std::array<Line, 2> lines_;
+  std::vector<uint8_t> blended_;
+  std::vector<uint8_t> result_;
+};
+
+/// The whole resized image, as RGB.
+Image resize_linear(const ImageView& source, int width, int height);
+
+}  // namespace boxwright

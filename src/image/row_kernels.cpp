@@ -1,0 +1,138 @@
+#include "image/row_kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "image/row_kernels.cpp"
+#include <hwy/foreach_target.h>  // Re-includes this file per target, so it precedes highway.h.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace boxwright::row_kernels::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Samples = hn::CappedTag<int16_t, kSamples * kPixelMultiple>;
+
+void blend_columns(const uint64_t* pairs, int bytes_per_pixel, const int16_t* left_weights,
+                   const int16_t* right_weights, int16_t* out, size_t pixels) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(pairs);
+#if HWY_TARGET == HWY_SCALAR
+  for (size_t i = 0; i < pixels * kSamples; ++i) {
+    const uint8_t* left = bytes + i / kSamples * 8 + i % kSamples;
+    out[i] = (left[0] * left_weights[i] + left[bytes_per_pixel] * right_weights[i]) >> 4;
+  }
+#else
+  const Samples d;
+  const hn::Repartition<uint8_t, Samples> d8;
+  // A shuffle index with its top bit set gives zero, which widens the bytes as it picks them.
+  const auto widening_from = [&](int first) HWY_ATTR {
+    alignas(16) uint8_t indices[16];
+    for (int i = 0; i < 16; ++i) indices[i] = i % 2 == 1 ? 0x80 : i / 8 * 8 + i % 8 / 2 + first;
+    return hn::LoadDup128(d8, indices);
+  };
+  const auto left_indices = widening_from(0);
+  const auto right_indices = widening_from(bytes_per_pixel);
+  const auto low_bits = hn::Set(d, 15);
+  for (size_t i = 0; i < pixels * kSamples; i += hn::Lanes(d)) {
+    const auto pair = hn::LoadU(d8, bytes + 2 * i);
+    const auto left = hn::BitCast(d, hn::TableLookupBytesOr0(pair, left_indices));
+    const auto right = hn::BitCast(d, hn::TableLookupBytesOr0(pair, right_indices));
+    const auto a = hn::LoadU(d, left_weights + i);
+    const auto b = hn::LoadU(d, right_weights + i);
+    // (left * a + right * b) >> 4 needs 19 bits. Splitting the weights at bit 4 keeps it in 16.
+    const auto high =
+        hn::Add(hn::Mul(left, hn::ShiftRight<4>(a)), hn::Mul(right, hn::ShiftRight<4>(b)));
+    const auto low =
+        hn::Add(hn::Mul(left, hn::And(a, low_bits)), hn::Mul(right, hn::And(b, low_bits)));
+    hn::StoreU(hn::Add(high, hn::ShiftRight<4>(low)), d, out + i);
+  }
+#endif
+}
+
+void blend_rows(const int16_t* top, const int16_t* bottom, int16_t top_weight,
+                int16_t bottom_weight, uint8_t* out, size_t pixels) {
+  const Samples d;
+  const hn::Rebind<uint8_t, Samples> d8;
+  for (size_t i = 0; i < pixels * kSamples; i += hn::Lanes(d)) {
+    // Each product is truncated before the sum is rounded, as OpenCV does it.
+    const auto sum = hn::Add(hn::MulHigh(hn::LoadU(d, top + i), hn::Set(d, top_weight)),
+                             hn::MulHigh(hn::LoadU(d, bottom + i), hn::Set(d, bottom_weight)));
+    hn::StoreU(hn::DemoteTo(d8, hn::ShiftRight<2>(hn::Add(sum, hn::Set(d, 2)))), d8, out + i);
+  }
+}
+
+void pick_channels(const uint8_t* in, int bytes_per_pixel, std::array<uint8_t, 3> channels,
+                   uint8_t* out, size_t pixels) {
+  size_t x = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::Full128<uint8_t> d;
+  alignas(16) uint8_t table[16] = {};
+  for (int i = 0; i < 12; ++i) table[i] = i / 3 * bytes_per_pixel + channels[i % 3];
+  const auto indices = hn::Load(d, table);
+  // A step converts four pixels but reads and writes 16 bytes, which 16 pixels always have.
+  for (; x + 16 <= pixels; x += 4) {
+    const auto four_pixels = hn::LoadU(d, in + x * bytes_per_pixel);
+    hn::StoreU(hn::TableLookupBytes(four_pixels, indices), d, out + 3 * x);
+  }
+#endif
+  for (; x < pixels; ++x) {
+    for (int c = 0; c < 3; ++c) out[3 * x + c] = in[x * bytes_per_pixel + channels[c]];
+  }
+}
+
+void normalize(const uint8_t* in, const std::array<float, 3>& mean,
+               const std::array<float, 3>& scale, float* out, size_t pixels) {
+  constexpr size_t kMaxLanes = 16;
+  const hn::CappedTag<float, kMaxLanes> d;
+  const hn::RebindToSigned<decltype(d)> d32;
+  const hn::Rebind<uint8_t, decltype(d)> d8;
+  const size_t lanes = hn::Lanes(d);
+  // The channel pattern repeats every three vectors.
+  float means[3 * kMaxLanes];
+  float scales[3 * kMaxLanes];
+  for (size_t i = 0; i < 3 * kMaxLanes; ++i) {
+    means[i] = mean[i % 3];
+    scales[i] = scale[i % 3];
+  }
+  size_t i = 0;
+  while (i + 3 * lanes <= 3 * pixels) {
+    for (size_t phase = 0; phase < 3 * lanes; phase += lanes, i += lanes) {
+      const auto value = hn::ConvertTo(d, hn::PromoteTo(d32, hn::LoadU(d8, in + i)));
+      const auto centred = hn::Sub(value, hn::LoadU(d, means + phase));
+      hn::StoreU(hn::Mul(centred, hn::LoadU(d, scales + phase)), d, out + i);
+    }
+  }
+  for (; i < 3 * pixels; ++i) out[i] = (in[i] - mean[i % 3]) * scale[i % 3];
+}
+
+}  // namespace boxwright::row_kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace boxwright::row_kernels {
+
+HWY_EXPORT(blend_columns);
+void blend_columns(const uint64_t* pairs, int bytes_per_pixel, const int16_t* left_weights,
+                   const int16_t* right_weights, int16_t* out, size_t pixels) {
+  HWY_DYNAMIC_DISPATCH(blend_columns)
+  (pairs, bytes_per_pixel, left_weights, right_weights, out, pixels);
+}
+
+HWY_EXPORT(blend_rows);
+void blend_rows(const int16_t* top, const int16_t* bottom, int16_t top_weight,
+                int16_t bottom_weight, uint8_t* out, size_t pixels) {
+  HWY_DYNAMIC_DISPATCH(blend_rows)(top, bottom, top_weight, bottom_weight, out, pixels);
+}
+
+HWY_EXPORT(pick_channels);
+void pick_channels(const uint8_t* in, int bytes_per_pixel, std::array<uint8_t, 3> channels,
+                   uint8_t* out, size_t pixels) {
+  HWY_DYNAMIC_DISPATCH(pick_channels)(in, bytes_per_pixel, channels, out, pixels);
+}
+
+HWY_EXPORT(normalize);
+void normalize(const uint8_t* in, const std::array<float, 3>& mean,
+               const std::array<float, 3>& scale, float* out, size_t pixels) {
+  HWY_DYNAMIC_DISPATCH(normalize)(in, mean, scale, out, pixels);
+}
+
+}  // namespace boxwright::row_kernels
+#endif

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace boxwright::row_kernels {
+
+/// Between passes, a pixel has four samples whatever the source had, so that pixels tile a vector.
+inline constexpr int kSamples = 4;
+
+/// The blending kernels work in whole vectors: their pixel counts must be multiples of this.
+inline constexpr int kPixelMultiple = 8;
+
+/// The horizontal pass. Each of `pairs` holds the eight bytes that start at a source pixel, so its
+/// right neighbour too. Weights are per sample and out of 2048; results are 128 times the blend.
+void blend_columns(const uint64_t* pairs, int bytes_per_pixel, const int16_t* left_weights,
+                   const int16_t* right_weights, int16_t* out, size_t pixels);
+
+/// The vertical pass, on the results of the horizontal one.
+void blend_rows(const int16_t* top, const int16_t* bottom, int16_t top_weight,
+                int16_t bottom_weight, uint8_t* out, size_t pixels);
+
+/// Writes the bytes at `channels` of each pixel, three to a pixel.
+void pick_channels(const uint8_t* in, int bytes_per_pixel, std::array<uint8_t, 3> channels,
+                   uint8_t* out, size_t pixels);
+
+/// out = (in - mean) * scale, for pixels of three channels.
+void normalize(const uint8_t* in, const std::array<float, 3>& mean,
+               const std::array<float, 3>& scale, float* out, size_t pixels);
+
+}  // namespace boxwright::row_kernels
