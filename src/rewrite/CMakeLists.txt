@@ -1,0 +1,1 @@
+boxwright_layer(rewrite DEPENDS interpret)

@@ -1,0 +1,247 @@
+#include "rewrite/engine.h"
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/error.h"
+#include "interpret/interpret.h"
+
+namespace boxwright::rewrite {
+namespace {
+
+/// The most nodes that can lie on one path through a match.
+int depth_of(const Pattern& pattern) {
+  if (pattern.symbol->kind != Symbol::Kind::node) return 0;
+  int deepest = 0;
+  for (const Pattern& operand : pattern.operands) deepest = std::max(deepest, depth_of(operand));
+  return deepest + (pattern.is_chain ? static_cast<int>(pattern.operands.size()) - 1 : 1);
+}
+
+/// The most times that a match can read one value.
+size_t size_of(const Pattern& pattern) {
+  size_t size = 1;
+  for (const Pattern& operand : pattern.operands) size += size_of(operand);
+  return size;
+}
+
+bool is_dead(const Node& node) { return std::ranges::all_of(node.outputs(), &Value::is_unused); }
+
+bool is_read_outside(const Value& value, const Match& match) {
+  return value.is_graph_output() || std::ranges::any_of(value.uses(), [&](const Use& use) {
+           return std::ranges::find(match.nodes(), use.node) == match.nodes().end();
+         });
+}
+
+int64_t constant_bytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const Value& value : graph.values()) {
+    if (value.constant() != nullptr) bytes += static_cast<int64_t>(value.constant()->byte_size());
+  }
+  return bytes;
+}
+
+/// A replacement's constants take the place of the matched ones, unless those have other readers.
+int64_t shared_constant_bytes(const Match& match) {
+  int64_t bytes = 0;
+  for (const Node* node : match.nodes()) {
+    for (const Value* input : node->inputs()) {
+      if (input != nullptr && input->constant() != nullptr && is_read_outside(*input, match)) {
+        bytes += static_cast<int64_t>(input->constant()->byte_size());
+      }
+    }
+  }
+  return bytes;
+}
+
+/// The nodes that are still to be looked at. A change can complete a pattern whose root is a few
+/// nodes further on, so each entry says how many nodes deep, itself included, to look again.
+class Worklist {
+ public:
+  struct Entry {
+    Node* node;
+    int depth;
+  };
+
+  void push_back(Node* node, int depth) {
+    if (raise(node, depth)) order_.push_back(node);
+  }
+  void push_front(Node* node, int depth) {
+    if (raise(node, depth)) order_.push_front(node);
+  }
+  void push_readers(const Value& value, int depth) {
+    for (const Use& use : value.uses()) push_back(use.node, depth);
+  }
+  void erase(Node* node) { depths_.erase(node); }
+
+  std::optional<Entry> pop() {
+    while (!order_.empty()) {
+      const auto entry = depths_.extract(order_.front());
+      order_.pop_front();
+      if (entry) return Entry{entry.key(), entry.mapped()};
+    }
+    return std::nullopt;
+  }
+
+ private:
+  /// Returns whether the node is new to the list.
+  bool raise(Node* node, int depth) {
+    const auto [entry, is_new] = depths_.emplace(node, depth);
+    entry->second = std::max(entry->second, depth);
+    return is_new;
+  }
+
+  std::deque<Node*> order_;  // May still list erased nodes.
+  std::unordered_map<Node*, int> depths_;
+};
+
+class Engine {
+ public:
+  Engine(Graph& graph, std::span<const Rule> rules) : graph_(graph), rules_(rules) {
+    for (const Rule& rule : rules) {
+      pattern_depth_ = std::max(pattern_depth_, depth_of(rule.pattern));
+      pattern_size_ = std::max(pattern_size_, size_of(rule.pattern));
+    }
+  }
+
+  void run(SimplifyReport& report) {
+    graph_.remove_unused();
+    // One budget covers this first folding and all that follows.
+    budget_.bytes += constant_bytes(graph_);
+    fold_constants(graph_);
+    budget_.bytes -= constant_bytes(graph_);
+
+    for (Node& node : graph_.nodes()) worklist_.push_back(&node, 1);
+    while (const auto entry = worklist_.pop()) {
+      Node& node = *entry->node;
+      if (entry->depth > 1) {
+        for (const Value* output : node.outputs())
+          worklist_.push_readers(*output, entry->depth - 1);
+      }
+      infer_types(node);
+      if (try_folding(node)) continue;
+      for (const Rule& rule : rules_) {
+        if (!try_rule(rule, node)) continue;
+        ++report.fired[rule.name];
+        break;
+      }
+    }
+    graph_.remove_unused();
+  }
+
+  void explain(SimplifyReport& report) const {
+    for (Node& node : graph_.nodes()) {
+      for (const Rule& rule : rules_) {
+        std::optional<std::string> reason;
+        find_match(rule.pattern, node, [&](const Match& match) {
+          reason = find_refusal(rule, match);
+          return true;
+        });
+        if (reason) report.near_misses.push_back({rule.name, node.label(), *reason});
+      }
+    }
+  }
+
+ private:
+  bool try_folding(Node& node) {
+    std::vector<Node*> readers;
+    for (const Value* output : node.outputs()) {
+      for (const Use& use : output->uses()) readers.push_back(use.node);
+    }
+    if (!fold_node(graph_, node, budget_)) return false;
+    for (Node* reader : readers) worklist_.push_back(reader, pattern_depth_);
+    remove_dead(node);
+    return true;
+  }
+
+  std::optional<std::string> find_refusal(const Rule& rule, const Match& match) const {
+    for (const Node* node : match.nodes()) {
+      for (const Value* output : node->outputs()) {
+        const bool may_be_read = node == &match.root() ? output == node->output()  //
+                                                       : rule.allows_other_readers;
+        if (!may_be_read && is_read_outside(*output, match)) {
+          return fmt::format("\"{}\" is needed elsewhere", output->name);
+        }
+      }
+    }
+    for (const Guard& guard : rule.guards) {
+      if (!guard.holds(match)) return guard.refusal;
+    }
+    if (shared_constant_bytes(match) > std::max<int64_t>(budget_.bytes, 0)) {
+      return "copying its shared constants would exceed the limit on folding";
+    }
+    return std::nullopt;
+  }
+
+  bool try_rule(const Rule& rule, Node& root) {
+    const auto describe = [&] { return root.describe(); };
+    std::optional<Match> match = with_context(describe, [&] {
+      return find_match(rule.pattern, root, [&](const Match& m) { return !find_refusal(rule, m); });
+    });
+    if (!match) return false;
+    budget_.bytes -= shared_constant_bytes(*match);
+
+    Rewriter rewriter(std::move(*match), graph_);
+    Value* result = with_context(describe, [&] { return rule.replacement(rewriter); });
+    if (result->name.empty()) result->name = root.output()->name;
+    for (Node* node : rewriter.added()) infer_types(*node);
+    for (auto node = rewriter.added().rbegin(); node != rewriter.added().rend(); ++node) {
+      worklist_.push_front(*node, 1);
+    }
+    worklist_.push_readers(*root.output(), pattern_depth_);
+    graph_.replace_uses(root.output(), result);
+    remove_dead(root);
+    return true;
+  }
+
+  /// Removes an unused node and all that only it needed.
+  void remove_dead(Node& start) {
+    std::vector<Node*> dead{&start};
+    while (!dead.empty()) {
+      Node* node = dead.back();
+      dead.pop_back();
+      std::vector<Value*> computed = node->inputs();
+      std::erase_if(computed, [](const Value* input) { return !input || !input->producer(); });
+      worklist_.erase(node);
+      graph_.remove_node(*node);
+
+      std::unordered_set<const Node*> seen;
+      for (const Value* input : computed) {
+        Node* producer = input->producer();
+        if (!seen.insert(producer).second) continue;
+        if (is_dead(*producer)) {
+          dead.push_back(producer);
+        } else {
+          look_again_with_fewer_readers(*producer, *input);
+        }
+      }
+    }
+  }
+
+  /// A rule may have refused because of the reader that has just gone.
+  void look_again_with_fewer_readers(Node& producer, const Value& value) {
+    // More readers than a pattern holds still refuse, and visiting them each time is quadratic.
+    if (value.uses().size() < pattern_size_) worklist_.push_back(&producer, pattern_depth_);
+  }
+
+  Graph& graph_;
+  std::span<const Rule> rules_;
+  int pattern_depth_ = 1;
+  size_t pattern_size_ = 0;
+  Worklist worklist_;
+  FoldBudget budget_;
+};
+
+}  // namespace
+
+SimplifyReport apply_rules(Graph& graph, std::span<const Rule> rules,
+                           const SimplifyOptions& options) {
+  SimplifyReport report;
+  Engine engine(graph, rules);
+  engine.run(report);
+  if (options.explain) engine.explain(report);
+  return report;
+}
+
+}  // namespace boxwright::rewrite

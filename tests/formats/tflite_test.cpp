@@ -1,0 +1,95 @@
+// What the importer makes of a file's structure. tests/python checks results against LiteRT.
+#include <tflite_schema_generated.h>
+
+#include "formats/model_files.h"
+#include "support/graph_builder.h"
+
+namespace boxwright::tflite {
+namespace {
+
+using schema::BuiltinOperator;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+/// One operator after another, each reading the last result and the same weights.
+struct Chain {
+  std::vector<BuiltinOperator> operators{BuiltinOperator::CONV_2D};
+  size_t weight_bytes = 24;
+  bool quantized = false;
+  bool sparse = false;
+  int32_t first_input = 0;
+
+  std::string serialize() const {
+    flatbuffers::FlatBufferBuilder b;
+    const auto tensor = [&](const std::string& name, const std::vector<int32_t>& shape) {
+      return schema::CreateTensorDirect(b, &shape, schema::TensorType::FLOAT32, 0, name.c_str());
+    };
+    const std::vector<int32_t> weight_shape{3, 1, 1, 2};
+    const std::vector<float> scale{0.5F};
+    std::vector tensors{
+        tensor("image", {1, 4, 5, 2}),
+        schema::CreateTensorDirect(
+            b, &weight_shape, quantized ? schema::TensorType::INT8 : schema::TensorType::FLOAT32, 1,
+            "weights", schema::CreateQuantizationDirect(b, &scale), false,
+            sparse ? schema::CreateSparsity(b) : 0)};
+
+    std::vector<flatbuffers::Offset<schema::OperatorCode>> codes;
+    std::vector<flatbuffers::Offset<schema::Operator>> ops;
+    int32_t last = first_input;
+    for (const BuiltinOperator code : operators) {
+      const std::vector<int32_t> inputs{last, 1, -1};
+      last = static_cast<int32_t>(tensors.size());
+      const std::vector<int32_t> outputs{last};
+      tensors.push_back(tensor("result" + std::to_string(ops.size()), {1, 4, 5, 3}));
+      const auto options =
+          schema::CreateConvOptions(b, schema::Padding::SAME, 1, 1, schema::Activation::RELU6);
+      ops.push_back(schema::CreateOperatorDirect(b, codes.size(), &inputs, &outputs,
+                                                 schema::Options::ConvOptions, options.Union()));
+      codes.push_back(schema::CreateOperatorCodeDirect(b, 0, "Vendor", code));
+    }
+    const std::vector<int32_t> inputs{0}, outputs{last};
+    const std::vector subgraphs{schema::CreateSubgraphDirect(b, &tensors, &inputs, &outputs, &ops)};
+    const std::vector<uint8_t> data(weight_bytes);
+    const std::vector buffers{schema::CreateBuffer(b), schema::CreateBufferDirect(b, &data)};
+    schema::FinishModelBuffer(b, schema::CreateModelDirect(b, 3, &codes, &subgraphs, &buffers));
+    return {reinterpret_cast<const char*>(b.GetBufferPointer()), b.GetSize()};
+  }
+};
+
+using TfliteImporter = test::ModelFiles;
+
+TEST_F(TfliteImporter, KeepsNamesAndLayoutOutsideEachOperator) {
+  const Graph graph = load(Chain{}.serialize()).graph;
+  EXPECT_THAT(test::op_types(graph),
+              ElementsAre("Transpose", "Transpose", "Conv", "Clip", "Transpose"));
+  EXPECT_EQ(graph.inputs()[0].name, "image");
+  EXPECT_EQ(format_type(graph.inputs()[0].value->type), "float32[1, 4, 5, 2]");
+  EXPECT_EQ(graph.outputs()[0].name, "result0");
+}
+
+TEST_F(TfliteImporter, ListsEverythingUnsupportedAtOnce) {
+  using enum BuiltinOperator;
+  const Chain chain{.operators = {LSTM, CONV_2D, CUSTOM, LSTM, GELU, BuiltinOperator{999}},
+                    .quantized = true};
+  EXPECT_THAT(refusal_of(chain.serialize()),
+              AllOf(HasSubstr("LSTM (2, first at \"result0\")"), HasSubstr("GELU"),
+                    HasSubstr("custom operator Vendor"), HasSubstr("builtin operator 999"),
+                    HasSubstr("quantized tensors (1, first at \"weights\")")));
+  EXPECT_THAT(refusal_of(Chain{.sparse = true}.serialize()), HasSubstr("sparse tensors"));
+}
+
+TEST_F(TfliteImporter, RefusesBrokenTensors) {
+  EXPECT_THAT(refusal_of(Chain{.weight_bytes = 20}.serialize()),
+              HasSubstr("tensor \"weights\": float32[3, 1, 1, 2] needs 24 bytes"));
+  EXPECT_THAT(refusal_of(Chain{.first_input = 2}.serialize()), HasSubstr("no earlier node"));
+  EXPECT_THAT(refusal_of(Chain{.first_input = 9}.serialize()), HasSubstr("refers to tensor 9"));
+}
+
+TEST_F(TfliteImporter, SurvivesDamage) {
+  using enum BuiltinOperator;
+  expect_damage_is_survived(Chain{.operators = {CONV_2D, ADD, PAD, RESIZE_BILINEAR}}.serialize());
+}
+
+}  // namespace
+}  // namespace boxwright::tflite
