@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "heads/anchors.h"
+#include "heads/field.h"
+#include "heads/objects.h"
+#include "heads/scores.h"
+#include "heads/spec.h"
+
+namespace boxwright {
+
+/// Turns a network's outputs into boxes in two phases. select() reads only scores and decode() only
+/// the rows that it chose, so the other rows need never be computed.
+class Head {
+ public:
+  /// `label_count` is the number of classes expected, or 0 for any.
+  Head(HeadSpec spec, std::span<const std::string> output_names, size_t label_count);
+
+  /// Throws unless outputs of these shapes fit the head, as far as their dimensions are known.
+  /// Returns the number of classes, or kUnknownDim.
+  int64_t check(std::span<const Shape> shapes) const;
+
+  /// check(), and then the anchors behind outputs of these static shapes.
+  AnchorGrid anchors(std::span<const Shape> shapes, ImageSize input) const;
+
+  // Both phases take float32 outputs whose shapes passed anchors().
+
+  /// Replaces `candidates` with those that pass, best first and ties by anchor. Returns how many
+  /// more passed than max_candidates allows.
+  int64_t select(std::span<const Tensor> outputs, const Selection& selection,
+                 std::vector<Candidate>& candidates) const;
+
+  /// Replaces `objects` with the candidates' boxes and keypoints, in pixels of the network's input.
+  void decode(std::span<const Tensor> outputs, const AnchorGrid& anchors,
+              std::span<const Candidate> candidates, Objects& objects) const;
+
+ private:
+  HeadSpec spec_;
+  size_t label_count_;
+  BoundField boxes_;
+  BoundField scores_;
+  std::optional<BoundField> objectness_;
+  std::optional<BoundField> keypoints_;
+};
+
+}  // namespace boxwright
