@@ -1,0 +1,57 @@
+#include "recipe/find.h"
+
+#include <system_error>
+
+#include "core/error.h"
+#include "core/file.h"
+#include "recipe/builtin.h"
+#include "recipe/suggest.h"
+
+namespace boxwright {
+namespace {
+
+/// Any other trouble with the path is left for reading to report.
+bool is_absent(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::status(path, ignored).type() == std::filesystem::file_type::not_found;
+}
+
+Recipe read_recipe_file(const std::filesystem::path& path) {
+  const auto content = read_file(path, limits::kTextFileBytes);
+  if (const auto problem = describe_failed_download(content)) {
+    fail("{}: {}", path.native(), *problem);
+  }
+  return parse_recipe(as_text(content), path);
+}
+
+}  // namespace
+
+Recipe load_recipe(const std::string& name_or_path) {
+  if (const auto text = builtin_recipe_text(name_or_path)) {
+    return parse_recipe(*text, fmt::format("recipe \"{}\"", name_or_path));
+  }
+  if (is_absent(name_or_path)) {
+    fail(ErrorKind::not_found, "recipe \"{}\" is neither a file nor built in; {}", name_or_path,
+         suggest(name_or_path, builtin_recipe_names()));
+  }
+  return read_recipe_file(name_or_path);
+}
+
+Recipe recipe_of_model(const std::filesystem::path& model,
+                       const std::map<std::string, std::string>& metadata) {
+  if (const auto stored = metadata.find("boxwright.recipe"); stored != metadata.end()) {
+    const std::string source = fmt::format("the recipe in {}", model.native());
+    limits::kTextFileBytes.check(stored->second.size(), source);
+    return parse_recipe(stored->second, source);
+  }
+  const auto beside = std::filesystem::path(model).replace_extension(".toml");
+  if (is_absent(beside)) {
+    fail(
+        "{}: no recipe says how to feed this model and read its boxes; give a TOML file or a "
+        "built-in name as the recipe option (--recipe), or save one as {}. Built in: {}",
+        model.native(), beside.native(), quote_all(builtin_recipe_names()));
+  }
+  return read_recipe_file(beside);
+}
+
+}  // namespace boxwright

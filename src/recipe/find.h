@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "recipe/recipe.h"
+
+namespace boxwright {
+
+/// A built-in recipe if there is one of that name, or else a TOML file.
+Recipe load_recipe(const std::string& name_or_path);
+
+/// The recipe that comes with a model: the one in its metadata, or else the file beside it.
+Recipe recipe_of_model(const std::filesystem::path& model,
+                       const std::map<std::string, std::string>& metadata);
+
+}  // namespace boxwright

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "boxwright/detector.h"
+#include "heads/nms.h"
+#include "heads/scores.h"
+#include "heads/spec.h"
+#include "image/resize.h"
+
+// A recipe as plain data. docs/recipes.md defines each field.
+
+namespace boxwright {
+
+enum class ResizeMode { stretch, letterbox, none };
+
+enum class Alignment { top_left, center };
+
+/// Which scale takes boxes back from a letterbox, whose shorter side was rounded.
+enum class BackScale { per_axis, uniform };
+
+enum class InputLayout { nchw, nhwc };
+
+/// How pixels become the network's input.
+struct InputSpec {
+  ResizeMode resize = ResizeMode::stretch;
+  Alignment align = Alignment::top_left;
+  BackScale back_scale = BackScale::per_axis;
+  /// For a model that leaves its size open.
+  std::optional<ImageSize> size;
+  /// An open size is padded up to a multiple of this.
+  int multiple = 1;
+  uint8_t pad_value = 0;
+  ChannelOrder channels = ChannelOrder::rgb;
+  std::array<float, 3> mean{0, 0, 0};
+  std::array<float, 3> divisor{1, 1, 1};
+  std::optional<InputLayout> layout;
+};
+
+struct Recipe {
+  /// What errors call it: a path, or `recipe "yolox-nano"`.
+  std::string source;
+  std::vector<std::string> labels;
+  InputSpec input;
+  HeadSpec head;
+  /// Whether final boxes are cut at the image's edges.
+  bool clip = false;
+  Selection selection;
+  NmsSpec nms;
+};
+
+/// Errors start with `source` and the line.
+Recipe parse_recipe(std::string_view toml_text, std::string source);
+
+}  // namespace boxwright

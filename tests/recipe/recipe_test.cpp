@@ -1,0 +1,179 @@
+#include "recipe/recipe.h"
+
+#include <random>
+
+#include "core/file.h"
+#include "recipe/builtin.h"
+#include "recipe/find.h"
+#include "support/errors.h"
+
+namespace boxwright::test {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::FieldsAre;
+using testing::HasSubstr;
+using testing::Optional;
+
+// Version 1 is a promise: this text must keep its meaning in every release.
+constexpr std::string_view kEveryKey = R"(version = 1
+labels = ["cat", "犬"]
+[input]
+resize = "letterbox"
+width = 64
+height = 32
+multiple = 16
+interpolation = "linear"
+align = "center"
+pad_value = 114
+back_scale = "uniform"
+channels = "bgr"
+mean = [1, 2.5, 3]
+divisor = 255
+layout = "nhwc"
+[head]
+anchors = { kind = "ssd", strides = [8, 16], min_sizes = [[4], [8, 9]], offset = 0, clip = true }
+boxes = { output = ["a", 1], coding = "center-size", units = "pixels", variances = [0.1, 0.2] }
+scores = { output = 2, activation = "softmax", background = 2, multi_label = true }
+objectness = { output = "o", columns = [4, 5], activation = "sigmoid" }
+keypoints = { output = "k", columns = [5, "end"], count = 5 }
+clip = true
+[nms]
+kind = "weighted"
+conf = 0.5
+iou = 0.25
+per_class = true
+plus_one = true
+max_candidates = 70
+max_det = 7
+)";
+
+std::string error_after_replacing(std::string_view from, std::string_view to) {
+  std::string text(kEveryKey);
+  text.replace(text.find(from), from.size(), to);
+  return error_of([&] { parse_recipe(text, "my.toml"); });
+}
+
+TEST(Recipes, EveryKeyIsRead) {
+  const Recipe recipe = parse_recipe(kEveryKey, "my.toml");
+  EXPECT_THAT(recipe.labels, ElementsAre("cat", "犬"));
+  EXPECT_THAT(recipe.input,
+              FieldsAre(ResizeMode::letterbox, Alignment::center, BackScale::uniform,
+                        Optional(FieldsAre(64, 32)), 16, 114, ChannelOrder::bgr,
+                        ElementsAre(1, 2.5, 3), ElementsAre(255, 255, 255), InputLayout::nhwc));
+  const HeadSpec& head = recipe.head;
+  EXPECT_THAT(head.anchors, FieldsAre(ElementsAre(FieldsAre(8, 1, ElementsAre(4)),
+                                                  FieldsAre(16, 2, ElementsAre(8, 9))),
+                                      0, true));
+  EXPECT_EQ(head.boxes.field.outputs, (std::vector<OutputRef>{"a", 1}));
+  EXPECT_THAT(head.boxes, FieldsAre(testing::_, BoxCoding::center_size, BoxUnits::pixels,
+                                    ElementsAre(0.1F, 0.2F)));
+  EXPECT_THAT(head.scores, FieldsAre(testing::_, ScoreActivation::softmax, 2, true));
+  EXPECT_THAT(head.objectness->field.columns, FieldsAre(4, 5));
+  EXPECT_EQ(head.objectness->activation, ScoreActivation::sigmoid);
+  EXPECT_THAT(head.keypoints->field.columns, FieldsAre(5, std::nullopt));
+  EXPECT_EQ(head.keypoints->count, 5);
+  EXPECT_TRUE(recipe.clip);
+  EXPECT_THAT(recipe.selection, FieldsAre(0.5F, 70, ElementsAre()));
+  EXPECT_THAT(recipe.nms, FieldsAre(NmsKind::weighted, 0.25F, true, true, 7));
+}
+
+TEST(Recipes, DefaultsAreAsDocumented) {
+  const Recipe recipe = parse_recipe(R"(version = 1
+input = { resize = "none", channels = "rgb" }
+head.anchors = { kind = "grid", strides = [8] }
+head.boxes = { output = 0, coding = "corners" }
+head.scores.output = 1)",
+                                     "");
+  EXPECT_THAT(recipe.input, FieldsAre(ResizeMode::none, Alignment::top_left, BackScale::per_axis,
+                                      testing::IsFalse(), 1, 0, ChannelOrder::rgb, testing::Each(0),
+                                      testing::Each(1), std::nullopt));
+  EXPECT_THAT(recipe.head.anchors,
+              FieldsAre(ElementsAre(FieldsAre(8, 1, ElementsAre())), 0.5F, false));
+  EXPECT_THAT(recipe.selection, FieldsAre(0.25F, 30'000, ElementsAre()));
+  EXPECT_THAT(recipe.nms, FieldsAre(NmsKind::hard, 0.45F, false, false, INT_MAX));
+}
+
+TEST(Recipes, MistakesGiveTheFileTheLineAndTheFix) {
+  const std::vector<std::array<std::string_view, 3>> cases{
+      {"mean", "means", R"(my.toml: line 13: unknown key "input.means"; did you mean "mean"?)"},
+      {"output = 2", "ouput = 2", R"(line 19: unknown key "head.scores.ouput"; did you mean)"},
+      {"conf =", "confidence =", R"(did you mean "conf"?)"},
+      {"conf =", "zzz =", R"(expected one of "kind", "conf")"},
+      {"\"center\"", "\"centre\"", R"(line 9: input.align cannot be "centre"; did you mean)"},
+      {"0.5", "50", "line 25: nms.conf must be a number from 0 to 1, not 50"},
+      {"0.5", "nan", "nms.conf must be a number from 0 to 1, not nan"},
+      {"0.5", "true", "nms.conf must be a number from 0 to 1, not true"},
+      {"64", "\"64\"", "line 5: input.width must be a whole number from 1 to 1048576, not \"64\""},
+      {"64", "64.5", "not 64.5"},
+      {"height = 32", "", "line 3: input needs the key \"height\""},
+      {"255", "0", "input.divisor must be a number from"},
+      {"2.5, 3", "2.5", "input.mean must be a list of 3, not a list of 2"},
+      {"\"cat\"", "7", "labels[0] must be text in quotes, not 7"},
+      {"[4, 5]", "[4, 4]", "head.objectness.columns[1] must be a whole number from 5"},
+      {"[[4], ", "[", "min_sizes must be a list of 2"},
+      {"[4]", "[]", "min_sizes[0] must not be empty"},
+      {"\"ssd\"", "\"grid\"", "min_sizes is for kind \"ssd\""},
+      {"\"letterbox\"", "\"stretch\"", "input.align has no effect"},
+      {"per_class = true", "per_class = 1", "must be true or false, not 1"},
+      {R"({ output = "k", columns = [5, "end"], count = 5 })", "5",
+       "head.keypoints must be a table, not 5"},
+      {"version = 1", "version = 2\nnew = 1", "version 2 recipe; upgrade"},
+      {"version = 1", "", "starts with `version = 1`"},
+      {"version", "\xFF\xFEv", "UTF-16"},
+      {"iou = 0.25", "iou: 0.25", "my.toml: line 26: not valid TOML"},
+  };
+  for (const auto& [from, to, message] : cases) {
+    EXPECT_THAT(error_after_replacing(from, to), HasSubstr(std::string(message)));
+  }
+}
+
+TEST(Recipes, ByteOrderMarkAndCrlfChangeNothing) {
+  std::string text = "\xEF\xBB\xBF";
+  for (const char letter : kEveryKey) text += letter == '\n' ? "\r\n" : std::string(1, letter);
+  const Recipe recipe = parse_recipe(text, "");
+  EXPECT_THAT(recipe.labels, ElementsAre("cat", "犬"));
+  EXPECT_EQ(recipe.nms.max_det, 7);
+}
+
+TEST(Recipes, DamagedTextParsesOrThrows) {
+  std::mt19937 random(3);
+  int refused = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    std::string text(kEveryKey);
+    text[random() % text.size()] = text[random() % text.size()];
+    refused += error_of([&] { parse_recipe(text, "x"); }).starts_with("x: ") ? 1 : 0;
+  }
+  EXPECT_GT(refused, 700);
+
+  for (const int depth : {9'000, 500'000}) {
+    std::string deep;
+    for (int i = 0; i < depth; ++i) deep += "a.";
+    EXPECT_THAT(error_of([&] { parse_recipe(deep + "a = 1", "x"); }), testing::StartsWith("x: "));
+  }
+}
+
+TEST(Recipes, EveryBuiltInOneParses) {
+  EXPECT_THAT(builtin_recipe_names(), testing::Contains("blazeface-tflite"));
+  for (const std::string_view name : builtin_recipe_names()) {
+    EXPECT_FALSE(load_recipe(std::string(name)).labels.empty()) << name;
+  }
+  EXPECT_THAT(error_of([] { load_recipe("yolox_nano"); }),
+              HasSubstr("did you mean \"yolox-nano\""));
+}
+
+TEST(Recipes, MetadataComesBeforeTheFileBesideAndNamesMeanNothing) {
+  const std::string stem = testing::TempDir() + "yolox-nano";
+  EXPECT_THAT(error_of([&] { recipe_of_model(stem + ".onnx", {}); }),
+              AllOf(HasSubstr("--recipe"), HasSubstr(stem + ".toml"), HasSubstr("yunet-s-640")));
+  write_file(stem + ".toml", std::as_bytes(std::span(kEveryKey)));
+  EXPECT_EQ(recipe_of_model(stem + ".onnx", {}).source, stem + ".toml");
+  const std::string stored(*builtin_recipe_text("yunet-s-640"));
+  EXPECT_THAT(recipe_of_model(stem + ".onnx", {{"boxwright.recipe", stored}}).labels,
+              ElementsAre("face"));
+  std::filesystem::remove(stem + ".toml");
+}
+
+}  // namespace
+}  // namespace boxwright::test
