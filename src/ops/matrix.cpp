@@ -49,23 +49,34 @@ struct MatMul {
 };
 
 struct Gemm {
+  /// The order of an operand's axes, whose last two are swapped if it is to be transposed.
+  static Ints axis_order(const Call& call, std::string_view flag, size_t rank) {
+    Ints order = first_integers(rank);
+    if (call.flag(flag) && rank > 1) std::swap(order[rank - 2], order[rank - 1]);
+    return order;
+  }
+
   static Types infer(const Call& call) {
     call.real("alpha", 1);
     call.real("beta", 1);
-    Shape a = call.shape_of_rank(0, 2, "the first matrix");
+    // From opset 29, the first operand may have any rank.
+    call.expect_min_rank(0, 1, "the first matrix");
+    const std::optional<Shape> a =
+        call.opset() < 29 ? call.shape_of_rank(0, 2, "the first matrix") : call.shape(0);
     Shape b = call.shape_of_rank(1, 2, "the second matrix");
-    if (call.flag("transA")) std::swap(a[0], a[1]);
     if (call.flag("transB")) std::swap(b[0], b[1]);
-    const Shape shape = product_shape(a, b);
+    if (!a) return TensorType{call.any_element()};
+    Shape shape;
+    for (const int64_t axis : axis_order(call, "transA", a->size())) shape.push_back((*a)[axis]);
+    shape.back() = product_shape(Shape{1, shape.back()}, b)[1];
     expect_broadcasts_to(call.shape(2), shape, "the bias");
     return TensorType{call.any_element(), shape};
   }
 
-  static Tensors reference(const Call& call, const Shape&) {
-    const auto operand = [&](size_t input, std::string_view flag) {
-      return call.flag(flag) ? transposed(call.tensor(input), Ints{1, 0}) : call.tensor(input);
-    };
-    const Tensor product = matrix_product(operand(0, "transA"), operand(1, "transB"));
+  static Tensors reference(const Call& call, const Shape& shape) {
+    const Tensor a = transposed(call.tensor(0), axis_order(call, "transA", shape.size()));
+    const Tensor b = transposed(call.tensor(1), axis_order(call, "transB", 2));
+    const Tensor product = matrix_product(a.reshaped(MatMul::left(a.shape())), b).reshaped(shape);
     const double alpha = call.real("alpha", 1);
     const double beta = call.real("beta", 1);
     const Tensor bias = call.has(2) && beta != 0 ? as_doubles(call.tensor(2)) : make_scalar(0.0);

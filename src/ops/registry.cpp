@@ -6,10 +6,11 @@ const std::map<std::string_view, Operator>& registry() {
   static const auto operators = [] {
     std::map<std::string_view, Operator> by_name;
     for (const auto family :
-         {binary_operators, conversion_operators, convolution_operators, generating_operators,
-          indexing_operators, matrix_operators, normalization_operators, pooling_operators,
-          rearranging_operators, reshaping_operators, resize_operators, slicing_operators,
-          unary_operators}) {
+         {binary_operators, conversion_operators, convolution_operators, einsum_operators,
+          generating_operators, indexing_operators, matrix_operators, normalization_operators,
+          pooling_operators, rearranging_operators, reduction_operators, reshaping_operators,
+          resize_operators, sampling_operators, selection_operators, slicing_operators,
+          suppression_operators, unary_operators}) {
       for (const Operator& definition : family()) by_name.emplace(definition.name, definition);
     }
     return by_name;

@@ -19,15 +19,20 @@ using Family = std::vector<Operator>;
 Family binary_operators();
 Family conversion_operators();
 Family convolution_operators();
+Family einsum_operators();
 Family generating_operators();
 Family indexing_operators();
 Family matrix_operators();
 Family normalization_operators();
 Family pooling_operators();
 Family rearranging_operators();
+Family reduction_operators();
 Family reshaping_operators();
 Family resize_operators();
+Family sampling_operators();
+Family selection_operators();
 Family slicing_operators();
+Family suppression_operators();
 Family unary_operators();
 
 }  // namespace boxwright::ops

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "ops/arrays.h"
+#include "ops/filters.h"
 #include "ops/parameters.h"
 #include "ops/registry.h"
 
@@ -101,29 +102,23 @@ struct Interpolation {
     return up ? Sample{high, high} : Sample{low, low};
   }
 
-  /// The linear or cubic filter.
-  double weight(double distance) const {
-    const double d = std::abs(distance);
-    if (mode != "cubic") return std::max(1 - d, 0.0);
-    if (d <= 1) return ((cubic_a + 2) * d - (cubic_a + 3)) * d * d + 1;
-    return d < 2 ? cubic_a * (((d - 5) * d + 8) * d - 4) : 0;
-  }
-
   /// The input positions that make up an output position that is not outside, and their weights.
-  std::vector<std::pair<int64_t, double>> taps(const ResizeAxis& axis, int64_t index) const {
+  std::vector<Tap> taps(const ResizeAxis& axis, int64_t index) const {
     const double x = source(axis, index);
     const double narrowing = antialias ? std::min(axis.scale(), 1.0) : 1;
     const double radius = (mode == "cubic" ? 2 : 1) / narrowing;
-    std::vector<std::pair<int64_t, double>> result;
+    std::vector<Tap> result;
     double total = 0;
     for (auto i = static_cast<int64_t>(std::ceil(x - radius)); i <= x + radius; ++i) {
       const int64_t inside = std::clamp<int64_t>(i, 0, axis.input - 1);
-      const double share = weight((i - x) * narrowing);
+      const double distance = (i - x) * narrowing;
+      const double share =
+          mode == "cubic" ? cubic_weight(distance, cubic_a) : linear_weight(distance);
       if (share == 0 || (excludes_outside && inside != i)) continue;
-      result.emplace_back(inside, share);
+      result.push_back({inside, share});
       total += share;
     }
-    for (auto& tap : result) tap.second /= total;
+    for (Tap& tap : result) tap.weight /= total;
     return result;
   }
 };
@@ -247,7 +242,7 @@ struct Resize {
     const Lines lines(x.shape(), index);
     const Rows<const double> in{elements<double>(x), lines.inner};
     const Rows<double> out{elements<double>(y), lines.inner};
-    std::vector<std::vector<std::pair<int64_t, double>>> taps;
+    std::vector<std::vector<Tap>> taps;
     // A few positions at a time, which bounds the table and keeps memory access in order.
     constexpr int64_t kPositions = 1024;
     for (int64_t first = 0; first < axis.output; first += kPositions) {
