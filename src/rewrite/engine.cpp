@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -186,9 +187,7 @@ class Engine {
     Value* result = with_context(describe, [&] { return rule.replacement(rewriter); });
     if (result->name.empty()) result->name = root.output()->name;
     for (Node* node : rewriter.added()) infer_types(*node);
-    for (auto node = rewriter.added().rbegin(); node != rewriter.added().rend(); ++node) {
-      worklist_.push_front(*node, 1);
-    }
+    for (Node* node : std::views::reverse(rewriter.added())) worklist_.push_front(node, 1);
     worklist_.push_readers(*root.output(), pattern_depth_);
     graph_.replace_uses(root.output(), result);
     remove_dead(root);

@@ -15,9 +15,8 @@ namespace fs = std::filesystem;
 
 uint64_t parse_byte_count(std::string_view key, std::string_view text) {
   uint64_t count = 0;
-  const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, count);
-  if (result.ec != std::errc{} || result.ptr != end) {
+  const auto result = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (result.ec != std::errc{} || result.ptr != text.data() + text.size()) {
     fail("the external data {} \"{}\" is not a number of bytes", key, text);
   }
   return count;

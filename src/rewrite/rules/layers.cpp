@@ -18,7 +18,8 @@ bool adds_only_a_spatial_border(const Ints& widths) {
 }
 
 std::string auto_pad_of(const Node& conv) {
-  return conv.attributes.get<std::string>("auto_pad", "NOTSET");
+  const auto* rule = conv.attributes.find<std::string>("auto_pad");
+  return rule != nullptr ? *rule : "NOTSET";
 }
 
 Operation with_more_padding(const Node& conv, const ops::ConstantPadding& padding) {
