@@ -1,0 +1,1 @@
+boxwright_layer(detect DEPENDS session recipe zoo)

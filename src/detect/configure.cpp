@@ -1,0 +1,135 @@
+#include "detect/configure.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "core/error.h"
+#include "core/tensor.h"
+#include "image/view.h"
+#include "recipe/suggest.h"
+
+namespace boxwright {
+namespace {
+
+InputLayout layout_of(const Shape& shape, std::optional<InputLayout> stated) {
+  const auto may_be_colours = [](int64_t dim) { return dim == 3 || dim == kUnknownDim; };
+  if (!may_be_colours(shape[1]) && !may_be_colours(shape[3])) {
+    fail(ErrorKind::unsupported, "it does not have three colour channels");
+  }
+  if (stated) {
+    if (!may_be_colours(shape[*stated == InputLayout::nchw ? 1 : 3])) {
+      fail("its three channels are not where input.layout says");
+    }
+    return *stated;
+  }
+  if ((shape[1] == 3) == (shape[3] == 3)) {
+    fail(R"(its shape does not tell where the channels are; set input.layout to "nchw" or "nhwc")");
+  }
+  return shape[1] == 3 ? InputLayout::nchw : InputLayout::nhwc;
+}
+
+void check_element_type(DataType type, const InputSpec& spec) {
+  if (is_floating(type)) return;
+  if (type != DataType::uint8) fail(ErrorKind::unsupported, "it must take floats or uint8");
+  if (spec.mean != InputSpec{}.mean || spec.divisor != InputSpec{}.divisor) {
+    fail("it takes pixels as they are, so input.mean and input.divisor cannot apply");
+  }
+}
+
+void settle_size(InputSpec& spec, int64_t fixed_width, int64_t fixed_height,
+                 std::optional<ImageSize> imgsz) {
+  if (imgsz) spec.size = imgsz;
+  if (fixed_width == kUnknownDim && fixed_height == kUnknownDim) {
+    if (spec.size || spec.resize == ResizeMode::none) return;
+    fail("its size is open; set input.width and input.height, or the imgsz option");
+  }
+  if (!spec.size && std::min(fixed_width, fixed_height) == kUnknownDim) {
+    fail("one of its sides is open; set the imgsz option");
+  }
+  const int64_t width = fixed_width != kUnknownDim ? fixed_width : spec.size->width;
+  const int64_t height = fixed_height != kUnknownDim ? fixed_height : spec.size->height;
+  if (imgsz && (imgsz->width != width || imgsz->height != height)) {
+    fail(
+        "imgsz is {}x{}, but the model was exported for {}x{}; export it again at that size, or "
+        "with dynamic axes",
+        imgsz->width, imgsz->height, width, height);
+  }
+  check_image_size(width, height);
+  spec.size = {static_cast<int>(width), static_cast<int>(height)};
+  spec.multiple = 1;
+}
+
+}  // namespace
+
+void check_options(const DetectorOptions& options) {
+  for (const auto& [name, value] : {std::pair{"conf", options.conf}, {"iou", options.iou}}) {
+    if (value && !(*value >= 0 && *value <= 1)) {
+      fail("{} must be from 0 to 1, not {}", name, *value);
+    }
+  }
+  if (options.max_det && *options.max_det < 1) {
+    fail("max_det must be at least 1, not {}", *options.max_det);
+  }
+  if (options.threads < 0) fail("threads must be 0 or more, not {}", options.threads);
+  if (options.imgsz) {
+    with_context("imgsz", [&] { check_image_size(options.imgsz->width, options.imgsz->height); });
+  }
+}
+
+void apply_thresholds(const DetectorOptions& options, Recipe& recipe) {
+  recipe.selection.threshold = options.conf.value_or(recipe.selection.threshold);
+  recipe.nms.iou = options.iou.value_or(recipe.nms.iou);
+  recipe.nms.max_det = options.max_det.value_or(recipe.nms.max_det);
+}
+
+std::vector<int> resolve_classes(std::span<const std::string> classes,
+                                 std::span<const std::string> labels, int64_t class_count) {
+  if (!labels.empty()) class_count = std::ssize(labels);
+  std::vector<int> ids;
+  for (const std::string& name : classes) {
+    const size_t before = ids.size();
+    for (int id = 0; id < std::ssize(labels); ++id) {
+      if (labels[id] == name) ids.push_back(id);
+    }
+    if (ids.size() > before) continue;
+
+    int id = 0;
+    const char* end = name.data() + name.size();
+    const auto parsed = std::from_chars(name.data(), end, id);
+    if (parsed.ec != std::errc{} || parsed.ptr != end || id < 0) {
+      const std::vector<std::string_view> known(labels.begin(), labels.end());
+      fail("there is no class \"{}\"; {}", name,
+           known.empty() ? "the recipe has no labels, so give ids" : suggest(name, known));
+    }
+    if (class_count != kUnknownDim && id >= class_count) {
+      fail("there is no class {}; the ids run from 0 to {}", id, class_count - 1);
+    }
+    ids.push_back(id);
+  }
+  std::ranges::sort(ids);
+  return ids;
+}
+
+InputSpec resolve_input(InputSpec spec, std::span<const TensorInfo> inputs,
+                        std::optional<ImageSize> imgsz) {
+  if (inputs.size() != 1) {
+    fail(ErrorKind::unsupported, "the model takes {} inputs, but a detector feeds only an image",
+         inputs.size());
+  }
+  const TensorInfo& input = inputs.front();
+  const Shape shape = input.shape.value_or(Shape(4, kUnknownDim));
+  const std::string context =
+      fmt::format("input \"{}\" ({} {})", input.name, name_of(input.type), format_shape(shape));
+  with_context(context, [&] {
+    if (shape.size() != 4 || (shape[0] != 1 && shape[0] != kUnknownDim)) {
+      fail(ErrorKind::unsupported, "it must have four axes, the first a batch of 1 or dynamic");
+    }
+    check_element_type(input.type, spec);
+    spec.layout = layout_of(shape, spec.layout);
+    const size_t height_axis = spec.layout == InputLayout::nchw ? 2 : 1;
+    settle_size(spec, shape[height_axis + 1], shape[height_axis], imgsz);
+  });
+  return spec;
+}
+
+}  // namespace boxwright

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "boxwright/detector.h"
+#include "heads/objects.h"
+#include "image/resize.h"
+#include "recipe/recipe.h"
+
+namespace boxwright {
+
+/// Where an image lies in the network's input: input position = image position * scale + offset.
+struct Transform {
+  ImageSize input;
+  ImageSize resized;
+  int offset_x = 0;
+  int offset_y = 0;
+  double scale_x = 1;
+  double scale_y = 1;
+
+  Keypoint to_image(Keypoint point) const {
+    return {static_cast<float>((point[0] - offset_x) / scale_x),
+            static_cast<float>((point[1] - offset_y) / scale_y)};
+  }
+};
+
+/// The network's input for pictures that are fitted into `size`.
+ImageSize padded_size(const InputSpec& spec, ImageSize size);
+
+/// `spec.size` is what the image is fitted into. Without it, the image keeps its own size.
+Transform place_image(const InputSpec& spec, ImageSize image);
+
+/// Resizes, pads and normalizes in one pass, into `transform.input` pixels of three floats.
+void write_input(const ImageView& image, const InputSpec& spec, const Transform& transform,
+                 RowResizer& resizer, float* input);
+
+}  // namespace boxwright
