@@ -34,3 +34,14 @@ foreach(layer core kernels image heads graph ops interpret formats rewrite plan 
     add_subdirectory(src/${layer})
   endif()
 endforeach()
+
+if(TARGET boxwright_detect)
+add_library(boxwright INTERFACE)
+add_library(boxwright::boxwright ALIAS boxwright)
+target_link_libraries(boxwright INTERFACE boxwright_detect)
+target_compile_features(boxwright INTERFACE cxx_std_20)
+
+if(BOXWRIGHT_PYTHON)
+  add_subdirectory(python)
+endif()
+endif()

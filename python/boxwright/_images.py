@@ -1,0 +1,72 @@
+"""Turns the things that people call an image into pixels."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxwright import _native
+from boxwright._errors import InputError, InputTypeError
+
+if TYPE_CHECKING:
+    import PIL.Image
+
+Pixels: TypeAlias = NDArray[np.uint8]
+PixelOrder: TypeAlias = Literal["rgb", "bgr"]
+FileSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+Source: TypeAlias = "FileSource | Pixels | PIL.Image.Image"
+
+
+def read_image(source: FileSource) -> Pixels:
+    """Decodes a JPEG or PNG, given as a path or as bytes, to upright height x width x 3 RGB."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _native.decode_image(bytes(source))
+    if isinstance(source, str | os.PathLike):
+        return _native.read_image(source)
+    raise InputTypeError(f"expected a path or encoded bytes, got {type(source).__name__}")
+
+
+def pixels_of(source: Source, pixel_order: PixelOrder) -> tuple[Pixels, _native.PixelOrder]:
+    """Height x width x channels with contiguous rows, and what the channels are."""
+    if pixel_order not in ("rgb", "bgr"):
+        raise InputError(f'pixel_order must be "rgb" or "bgr", got {pixel_order!r}')
+    if isinstance(source, np.ndarray):
+        return _from_array(source, pixel_order)
+    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+        return read_image(source), _native.PixelOrder.rgb
+    # Whoever holds a PIL image has imported PIL, so we need not.
+    pil = sys.modules.get("PIL.Image")
+    if pil is not None and isinstance(source, pil.Image):
+        return _from_array(_from_pil(source), "rgb")
+    raise InputTypeError(
+        f"expected a path, encoded bytes, a PIL image or a NumPy array, got {type(source).__name__}"
+    )
+
+
+def _from_pil(image: PIL.Image.Image) -> Pixels:
+    from PIL import ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):  # PIL's own conversion clips these instead of scaling.
+        return (np.asarray(image) >> 8).astype(np.uint8)
+    if image.mode in ("I", "F"):
+        raise InputError(f"a PIL image of mode {image.mode} has no fixed range; make it 8-bit")
+    return np.asarray(image.convert("RGB"))
+
+
+def _from_array(array: Pixels, pixel_order: PixelOrder) -> tuple[Pixels, _native.PixelOrder]:
+    if array.dtype != np.uint8:
+        raise InputError(f"an image array must be uint8 from 0 to 255, got {array.dtype}")
+    pixels = array[:, :, np.newaxis] if array.ndim == 2 else array
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or pixels.size == 0:
+        raise InputError(
+            f"an image array must be height x width x 1, 3 or 4 channels, got shape {array.shape}"
+        )
+    _, width, channels = pixels.shape
+    if not pixels[0].flags.c_contiguous or abs(pixels.strides[0]) < width * channels:
+        pixels = pixels.copy()
+    return pixels, _native.PixelOrder[{1: "grey", 3: pixel_order, 4: pixel_order + "a"}[channels]]

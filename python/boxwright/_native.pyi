@@ -1,0 +1,45 @@
+import enum
+import os
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Path: TypeAlias = str | os.PathLike[str]
+_Port: TypeAlias = tuple[str, str, list[int] | None, list[str]]
+
+version: str
+
+class PixelOrder(enum.Enum):
+    rgb = 0
+    bgr = 1
+    rgba = 2
+    bgra = 3
+    grey = 4
+
+class Session:
+    def __init__(self, model: _Path, threads: int, outputs: Sequence[str], /) -> None: ...
+    def inputs(self) -> list[_Port]: ...
+    def outputs(self) -> list[_Port]: ...
+    def run(self, inputs: Sequence[NDArray[Any]], /) -> list[NDArray[Any]]: ...
+
+class Detector:
+    def __init__(
+        self,
+        model: _Path,
+        recipe: _Path,
+        conf: float | None,
+        iou: float | None,
+        max_det: int | None,
+        imgsz: tuple[int, int] | None,
+        classes: Sequence[str],
+        threads: int,
+    ) -> None: ...
+    def labels(self) -> list[str]: ...
+    def detect(self, pixels: NDArray[np.uint8], order: PixelOrder, /) -> dict[str, Any]: ...
+
+def read_image(path: _Path, /) -> NDArray[np.uint8]: ...
+def decode_image(encoded: bytes, /) -> NDArray[np.uint8]: ...
+def resize_linear(pixels: NDArray[np.uint8], width: int, height: int, /) -> NDArray[np.uint8]: ...
+def supported_operators() -> list[str]: ...

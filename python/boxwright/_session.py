@@ -1,0 +1,104 @@
+"""A network alone, behind ONNX Runtime's interface."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from boxwright import _native
+from boxwright._errors import InputError, InputTypeError, UnsupportedError
+
+_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output of a model."""
+
+    name: str
+    type: str
+    """As ONNX Runtime spells it, such as "tensor(float)"."""
+    shape: list[int | str | None] | None
+    """A dynamic axis is its name, or None. The whole is None if even the rank is unknown."""
+
+
+def _describe(name: str, dtype: str, shape: list[int] | None, dim_names: list[str]) -> TensorInfo:
+    dims: list[int | str | None] | None = None
+    if shape is not None:
+        dims = [
+            size if size >= 0 else dim_name or None
+            for size, dim_name in zip(shape, dim_names, strict=True)
+        ]
+    return TensorInfo(name, f"tensor({_ONNX_TYPE_NAMES.get(dtype, dtype)})", dims)
+
+
+class InferenceSession:
+    """Runs a network: tensors in, tensors out. Many threads may share one session.
+
+    Args:
+        path: A model file.
+        threads: Threads that share one run; 0 means one per CPU.
+        outputs: Cuts the graph at these tensors, which become its outputs.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        threads: int = 0,
+        outputs: Sequence[str] | None = None,
+    ) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise InputTypeError(f"expected the path of a model, got {type(path).__name__}")
+        self._path = os.fspath(path)
+        self._native = _native.Session(path, threads, _names(outputs, "outputs"))
+        self._input_types = {name: dtype for name, dtype, _, _ in self._native.inputs()}
+        self._output_positions = {port[0]: i for i, port in enumerate(self._native.outputs())}
+
+    def get_inputs(self) -> list[TensorInfo]:
+        """The tensors that `run` needs. Weights are not among them."""
+        return [_describe(*port) for port in self._native.inputs()]
+
+    def get_outputs(self) -> list[TensorInfo]:
+        """The tensors that `run` returns, with the shapes that inference found."""
+        return [_describe(*port) for port in self._native.outputs()]
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]
+    ) -> list[NDArray[Any]]:
+        """Returns the named outputs, or all of them for None. Arrays are read where they lie."""
+        if input_feed.keys() != self._input_types.keys():
+            raise InputError(
+                f"{self._path}: the inputs are {list(self._input_types)}, got {list(input_feed)}"
+            )
+        wanted = _names(output_names, "output_names")
+        for name in wanted:
+            if name not in self._output_positions:
+                raise InputError(
+                    f"{self._path}: the outputs are {list(self._output_positions)}, not {name!r}; "
+                    "to get an inner tensor, open the model with outputs=[...]"
+                )
+        results = self._native.run(
+            [self._as_array(name, input_feed[name]) for name in self._input_types]
+        )
+        return [results[self._output_positions[name]] for name in wanted] if wanted else results
+
+    def _as_array(self, name: str, value: ArrayLike) -> NDArray[Any]:
+        dtype = self._input_types[name]
+        if dtype == "bfloat16":
+            raise UnsupportedError(f'{self._path}: input "{name}": NumPy has no type for {dtype}')
+        array = np.asarray(value, dtype if isinstance(value, list | tuple) else None)
+        if array.dtype != dtype:
+            raise InputError(f'{self._path}: input "{name}": expected {dtype}, got {array.dtype}')
+        return array if array.flags.aligned else array.copy()
+
+
+def _names(names: Sequence[str] | None, argument: str) -> list[str]:
+    if isinstance(names, str):
+        raise InputTypeError(f"{argument} must be a list of names, got the string {names!r}")
+    return list(names or [])

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <memory>
+#include <string_view>
+#include <utility>
+
+// The native module is private and thin. Conveniences, checks and docstrings are in Python.
+namespace boxwright::python {
+
+namespace nb = nanobind;
+
+void bind_session(nb::module_& module);
+void bind_detector(nb::module_& module);
+
+/// Text from a file, which need not be valid UTF-8.
+inline nb::str to_str(std::string_view text) {
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace"));
+}
+
+/// Moves `value` to where it lives as long as the capsule, so that an array can point into it.
+template <class T>
+std::pair<T*, nb::capsule> keep_alive(T value) {
+  auto owned = std::make_unique<T>(std::move(value));
+  nb::capsule owner(owned.get(), [](void* pointer) noexcept { delete static_cast<T*>(pointer); });
+  return {owned.release(), std::move(owner)};
+}
+
+template <class Body>
+auto without_gil(const Body& body) {
+  const nb::gil_scoped_release release;
+  return body();
+}
+
+}  // namespace boxwright::python

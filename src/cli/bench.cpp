@@ -1,0 +1,160 @@
+#include "cli/bench.h"
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <random>
+
+#include "boxwright/session.h"
+#include "cli/terminal.h"
+#include "core/error.h"
+#include "core/tensor.h"
+#include "kernels/cpu/machine.h"
+#include "zoo/zoo.h"
+
+namespace boxwright::cli {
+namespace {
+
+constexpr ImageSize kDefaultSize{640, 640};
+constexpr size_t kMinRuns = 5;
+constexpr size_t kMaxRuns = 1000;
+constexpr double kSecondsToMeasure = 1;
+
+template <class Body>
+double seconds_for(const Body& body) {
+  const auto start = std::chrono::steady_clock::now();
+  body();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// Calls `body` that many times, or by default for about a second. Returns the sorted times.
+template <class Body>
+std::vector<double> measure(std::optional<size_t> runs, const Body& body) {
+  std::vector<double> times;
+  double total = 0;
+  while (times.size() < runs.value_or(total < kSecondsToMeasure ? kMaxRuns : kMinRuns)) {
+    total += times.emplace_back(seconds_for(body));
+  }
+  std::sort(times.begin(), times.end());
+  return times;
+}
+
+/// An image's dynamic height and width come from `size`; any other dynamic axis is 1.
+Shape concrete_shape(const TensorInfo& input, std::optional<ImageSize> size) {
+  if (!input.shape) fail("the model does not say how many axes it has");
+  Shape shape = *input.shape;
+  if (shape.size() == 4) {
+    const bool channels_last = shape[3] != kUnknownDim && shape[3] <= 4;
+    const size_t height = channels_last ? 1 : 2;
+    const ImageSize wanted = size.value_or(kDefaultSize);
+    for (const auto& [axis, side] :
+         {std::pair{height, wanted.height}, {height + 1, wanted.width}}) {
+      if (shape[axis] == kUnknownDim) shape[axis] = side;
+      if (size && shape[axis] != side) {
+        fail("--imgsz does not apply to the fixed shape {}", format_shape(*input.shape));
+      }
+    }
+    if (!channels_last && shape[1] == kUnknownDim) shape[1] = 3;
+  }
+  std::replace(shape.begin(), shape.end(), kUnknownDim, int64_t{1});
+  return shape;
+}
+
+Tensor random_input(const TensorInfo& input, std::optional<ImageSize> size) {
+  Tensor values(DataType::float32, concrete_shape(input, size));
+  std::minstd_rand random;
+  std::uniform_real_distribution<float> uniform(0, input.type == DataType::uint8 ? 256 : 1);
+  for (float& value : values.values<float>()) value = uniform(random);
+  return convert(values, input.type);
+}
+
+/// Each step with its median time.
+std::vector<StepProfile> median_profile(const InferenceSession& session,
+                                        std::span<const TensorView> inputs, size_t runs) {
+  std::vector<StepProfile> steps;
+  std::vector<std::vector<double>> times;
+  measure(runs, [&] {
+    steps = session.profile(inputs);
+    times.resize(steps.size());
+    for (size_t i = 0; i < steps.size(); ++i) times[i].push_back(steps[i].seconds);
+  });
+  for (size_t i = 0; i < steps.size(); ++i) {
+    std::sort(times[i].begin(), times[i].end());
+    steps[i].seconds = times[i][times[i].size() / 2];
+  }
+  return steps;
+}
+
+std::string format_cost(const StepProfile& step, double total_seconds) {
+  const double rate = static_cast<double>(step.multiply_adds) / step.seconds / 1e9;
+  return fmt::format("{:9.3f} {:5.1f}% {:>7}", step.seconds * 1e3,
+                     100 * step.seconds / total_seconds,
+                     step.multiply_adds > 0 ? fmt::format("{:.1f}", rate) : "");
+}
+
+std::string format_profile(const std::vector<StepProfile>& steps) {
+  StepProfile total;
+  std::map<std::string, StepProfile> by_kernel;
+  for (const StepProfile& step : steps) {
+    // An epilogue follows the kernel's own name after a plus.
+    for (StepProfile* sum : {&total, &by_kernel[step.kernel.substr(0, step.kernel.find(" +"))]}) {
+      sum->seconds += step.seconds;
+      sum->multiply_adds += step.multiply_adds;
+    }
+  }
+  const std::string cost_heading = fmt::format("\n{:>9} {:>6} {:>7}", "ms", "share", "GMAC/s");
+  std::string text = fmt::format("{}  {:<32} {:<20} node\n", cost_heading, "kernel", "output");
+  for (const StepProfile& step : steps) {
+    text += fmt::format("{}  {:<32} {:<20} {}\n", format_cost(step, total.seconds), step.kernel,
+                        format_shape(step.output_shape), printable(step.node));
+  }
+  std::vector<std::pair<std::string, StepProfile>> kernels(by_kernel.begin(), by_kernel.end());
+  std::sort(kernels.begin(), kernels.end(),
+            [](const auto& a, const auto& b) { return a.second.seconds > b.second.seconds; });
+  kernels.emplace_back("all", total);
+  text += cost_heading + "  kernel\n";
+  for (const auto& [name, sum] : kernels) {
+    text += fmt::format("{}  {}\n", format_cost(sum, total.seconds), name);
+  }
+  return text;
+}
+
+}  // namespace
+
+void bench(const BenchArguments& arguments) {
+  std::filesystem::path path = arguments.model;
+  std::error_code ignored;
+  const PublishedModel* published = find_published_model(arguments.model);
+  if (published != nullptr && !std::filesystem::exists(path, ignored)) path = fetch(*published);
+
+  std::optional<InferenceSession> session;
+  const double load =
+      seconds_for([&] { session.emplace(path, SessionOptions{arguments.threads}); });
+  std::string text = fmt::format("model      {}\n", printable(arguments.model));
+  std::vector<Tensor> tensors;
+  std::vector<TensorView> inputs;
+  for (const TensorInfo& input : session->inputs()) {
+    const Tensor& tensor = tensors.emplace_back(
+        with_context(fmt::format("{}: input \"{}\"", path.string(), input.name),
+                     [&] { return random_input(input, arguments.imgsz); }));
+    inputs.push_back(tensor.view());
+    text += fmt::format("input      {} {}{}\n", printable(input.name), name_of(tensor.type()),
+                        format_shape(tensor.shape()));
+  }
+
+  const auto run = [&] { session->run(inputs); };
+  const double first = seconds_for(run);
+  const std::vector<double> times = measure(arguments.runs, run);
+  text += fmt::format(
+      "cpu        {}, {} thread{}\n"
+      "load       {:.2f} ms\n"
+      "first run  {:.2f} ms\n"
+      "run        {:.3f} ms, median of {} (fastest {:.3f}, 90th percentile {:.3f})\n",
+      cpu::simd_target(), session->threads(), session->threads() == 1 ? "" : "s", load * 1e3,
+      first * 1e3, times[times.size() / 2] * 1e3, times.size(), times.front() * 1e3,
+      times[times.size() * 9 / 10] * 1e3);
+  if (arguments.profile) text += format_profile(median_profile(*session, inputs, times.size()));
+  Output().write(text);
+}
+
+}  // namespace boxwright::cli

@@ -1,0 +1,127 @@
+#include <CLI/CLI.hpp>
+
+#include <charconv>
+#include <new>
+
+#include "boxwright/error.h"
+#include "boxwright/version.h"
+#include "cli/bench.h"
+#include "cli/detect.h"
+#include "cli/terminal.h"
+#include "recipe/builtin.h"
+
+namespace boxwright::cli {
+namespace {
+
+constexpr int kExitFailed = 1;
+constexpr int kExitUsage = 2;
+
+ImageSize parse_size(const std::string& text) {
+  const auto side = [&](std::string_view digits) {
+    int value = 0;
+    const char* end = digits.data() + digits.size();
+    if (std::from_chars(digits.data(), end, value).ptr != end || value <= 0) {
+      throw CLI::ValidationError("--imgsz", "expected 640 or 640x480, got \"" + text + "\"");
+    }
+    return value;
+  };
+  const size_t cross = text.find_first_of("xX");
+  if (cross == std::string::npos) return {side(text), side(text)};
+  return {side(text.substr(0, cross)), side(text.substr(cross + 1))};
+}
+
+void add_size_option(CLI::App& command, std::optional<ImageSize>& size) {
+  command
+      .add_option_function<std::string>(
+          "--imgsz", [&size](const std::string& text) { size = parse_size(text); },
+          "Input size, for a model whose height and width are dynamic")
+      ->option_text("WxH");
+}
+
+void add_threads_option(CLI::App& command, int& threads) {
+  command.add_option("--threads", threads, "Threads to use (default: one per CPU)")
+      ->check(CLI::Range(0, 1024))
+      ->option_text("N");
+}
+
+CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("detect", "Find objects in images");
+  DetectorOptions& options = arguments.options;
+  command.add_option("source", arguments.sources, "JPEG or PNG files")
+      ->required()
+      ->option_text("FILE...");
+  command
+      .add_option("-m,--model", arguments.model,
+                  "A model file (default: the BlazeFace face detector, fetched on first use)")
+      ->option_text("MODEL");
+  std::string recipes = "A TOML file, or one of:";
+  for (const std::string_view name : builtin_recipe_names()) recipes.append("\n  ").append(name);
+  command.add_option("--recipe", options.recipe, recipes)->option_text("NAME|FILE");
+  command.add_option("--conf", options.conf, "Keep boxes that score above this")
+      ->check(CLI::Range(0.0, 1.0))
+      ->option_text("X");
+  command.add_option("--iou", options.iou, "Suppress boxes that overlap a better one by more")
+      ->check(CLI::Range(0.0, 1.0))
+      ->option_text("X");
+  command.add_option("--max-det", options.max_det, "The most boxes per image")
+      ->check(CLI::Range(1, INT32_MAX))
+      ->option_text("N");
+  add_size_option(command, options.imgsz);
+  command.add_option("--classes", options.classes, "Keep only these labels or class ids")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->option_text("A,B");
+  add_threads_option(command, options.threads);
+  command.add_option("--format", arguments.format, "How to print results (default: table)")
+      ->check(CLI::IsMember(report_formats()))
+      ->option_text("table|jsonl");
+  command.add_option("-o,--output", arguments.output, "Write results here, not to standard output")
+      ->option_text("PATH");
+  command.add_option("--draw", arguments.draw_folder, "Save each image here with its boxes drawn")
+      ->option_text("DIR");
+  return &command;
+}
+
+void add_bench(CLI::App& app, BenchArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("bench", "Time a network on random input");
+  command.add_option("model", arguments.model, "A model file")->required()->option_text("MODEL");
+  add_threads_option(command, arguments.threads);
+  add_size_option(command, arguments.imgsz);
+  command.add_option("--runs", arguments.runs, "Runs to time (default: about a second's worth)")
+      ->check(CLI::Range(1, 1'000'000))
+      ->option_text("N");
+  command.add_flag("--profile", arguments.profile, "Show each step's time, GMAC/s and kernel");
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("A compiler and runtime for object detectors", "boxwright");
+  app.set_version_flag("--version", "boxwright " + std::string(version()));
+  app.require_subcommand(1);
+  DetectArguments detect_arguments;
+  BenchArguments bench_arguments;
+  const CLI::App* detect_command = add_detect(app, detect_arguments);
+  add_bench(app, bench_arguments);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kExitUsage;
+  }
+
+  if (detect_command->parsed()) return detect(detect_arguments) ? 0 : kExitFailed;
+  bench(bench_arguments);
+  return 0;
+}
+
+}  // namespace
+}  // namespace boxwright::cli
+
+int main(int argc, char** argv) {
+  try {
+    return boxwright::cli::run(argc, argv);
+  } catch (const std::bad_alloc&) {
+    boxwright::cli::print_error("out of memory");
+  } catch (const std::exception& error) {
+    boxwright::cli::print_error(error.what());
+  }
+  return boxwright::cli::kExitFailed;
+}

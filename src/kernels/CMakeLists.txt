@@ -1,0 +1,1 @@
+boxwright_layer(kernels DEPENDS core LIBRARIES boxwright_highway)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "boxwright/tensor.h"
+#include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/window.h"
+
+namespace boxwright::cpu {
+
+/// For each vector of channels: its biases, then its weights tap by tap.
+struct DepthwiseWeights {
+  int64_t channels = 0;
+  int64_t lanes = 0;
+  Tensor packed;
+};
+
+/// `filter` is channels x taps. `bias` may be null.
+DepthwiseWeights pack_depthwise(const float* filter, int64_t channels, int64_t taps,
+                                const float* bias);
+
+/// A convolution in which each channel has its own filter.
+void depthwise_conv(const DepthwiseWeights& weights, const Window2d& window, const Source& in,
+                    const Target& out, Epilogue epilogue, const Rect& cells);
+
+}  // namespace boxwright::cpu

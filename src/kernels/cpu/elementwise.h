@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+
+namespace boxwright::cpu {
+
+enum class Function {
+  // Of x alone.
+  clamp,         // min(max(x, alpha), beta)
+  leaky_relu,    // x < 0 ? alpha * x : x
+  hard_sigmoid,  // clamp(alpha * x + beta, 0, 1)
+  hard_swish,    // x * hard_sigmoid(x)
+  sigmoid,
+  swish,  // x * sigmoid(x)
+  exp,
+  abs,
+  negate,
+  // Of x and y.
+  add,
+  subtract,
+  multiply,
+  divide,
+  prelu,  // x < 0 ? y * x : x
+};
+
+struct Elementwise {
+  Function function;
+  float alpha = 0;
+  float beta = 0;
+
+  bool is_binary() const { return function >= Function::add; }
+};
+
+/// Rows and columns at any strides. Column strides of 1, or 0 for `y`, are the fast ones.
+template <class T>
+struct Matrix {
+  T* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
+};
+
+/// out = op(x, y), where `out` may be `x`. A function of x alone ignores `y`.
+void elementwise(const Elementwise& op, int64_t rows, int64_t columns, Matrix<float> out,
+                 Matrix<const float> x, Matrix<const float> y = {});
+
+/// The softmax of each row.
+void softmax(int64_t rows, int64_t columns, Matrix<float> out, Matrix<const float> x);
+
+}  // namespace boxwright::cpu

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace boxwright::cpu {
+
+/// The instruction set that run-time dispatch has chosen, such as "AVX2".
+std::string_view simd_target();
+
+/// Makes this thread treat denormals as zero, and restores its mode afterwards. Real weights
+/// produce them, and some CPUs take a hundred times longer on each.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  uint64_t saved_;
+};
+
+}  // namespace boxwright::cpu

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "kernels/cpu/window.h"
+
+namespace boxwright::cpu {
+
+enum class Pooling { max, average, average_with_padding };
+
+/// Every window must hold at least one input.
+void pool(Pooling pooling, const Window2d& window, int64_t channels, const Source& in,
+          const Target& out, const Rect& cells);
+
+}  // namespace boxwright::cpu

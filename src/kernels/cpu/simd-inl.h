@@ -1,0 +1,111 @@
+// Vector helpers, compiled once per target: the guard toggles instead of staying set.
+#if defined(BOXWRIGHT_KERNELS_CPU_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef BOXWRIGHT_KERNELS_CPU_SIMD_INL_H
+#undef BOXWRIGHT_KERNELS_CPU_SIMD_INL_H
+#else
+#define BOXWRIGHT_KERNELS_CPU_SIMD_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+#include "kernels/cpu/elementwise.h"
+
+// A register tile is an array, which stays in registers only if every loop over it is unrolled.
+#define BOXWRIGHT_UNROLL _Pragma("GCC unroll 32")
+
+HWY_BEFORE_NAMESPACE();
+namespace boxwright::cpu::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Full = hn::ScalableTag<float>;
+/// For layers too narrow to fill an AVX-512 vector. On other targets it is as wide as Full.
+using Narrow = hn::CappedTag<float, 8>;
+
+template <class D>
+inline constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(D{}));
+
+/// The first `count` lanes, and zeros. Touches no memory beyond them.
+template <class D>
+HWY_INLINE hn::Vec<D> load_first(D d, const float* from, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  HWY_ALIGN float lanes[kLanes<D>] = {};
+  for (int64_t i = 0; i < kLanes<D>; ++i) lanes[i] = i < count ? from[i] : 0;
+  return hn::Load(d, lanes);
+#else
+  return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+#endif
+}
+
+/// Stores the first `count` lanes. Touches no memory beyond them.
+template <class D>
+HWY_INLINE void store_first(D d, hn::Vec<D> v, float* to, int64_t count) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_SCALAR
+  hn::BlendedStore(v, hn::FirstN(d, count), d, to);
+#else
+  // By halves, because AVX2's masked store is microcoded on AMD.
+  if (count >= kLanes<D>) {
+    hn::StoreU(v, d, to);
+  } else if constexpr (kLanes<D> > 1) {
+    const hn::Half<D> half;
+    auto rest = hn::LowerHalf(half, v);
+    if (count >= kLanes<D> / 2) {
+      hn::StoreU(rest, half, to);
+      rest = hn::UpperHalf(half, v);
+      to += kLanes<D> / 2;
+      count -= kLanes<D> / 2;
+    }
+    store_first(half, rest, to, count);
+  }
+#endif
+}
+
+/// Calls `body(offset, load, store)` for each vector of `count` adjacent floats. `load(pointer)`
+/// and `store(vector, pointer)` stay inside the floats, also in the last vector.
+template <class Body>
+HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
+  const Full d;
+  int64_t offset = 0;
+  for (; offset + kLanes<Full> <= count; offset += kLanes<Full>) {
+    body(
+        offset, [d](const float* from) HWY_ATTR { return hn::LoadU(d, from); },
+        [d](hn::Vec<Full> v, float* to) HWY_ATTR { hn::StoreU(v, d, to); });
+  }
+  if (const int64_t rest = count - offset; rest > 0) {
+    body(
+        offset, [d, rest](const float* from) HWY_ATTR { return load_first(d, from, rest); },
+        [d, rest](hn::Vec<Full> v, float* to) HWY_ATTR { store_first(d, v, to, rest); });
+  }
+}
+
+/// With x as the last operand, a NaN passes through on x86.
+template <class V>
+HWY_INLINE V clamp(V x, V low, V high) {
+  return hn::Min(high, hn::Max(low, x));
+}
+
+template <class V>
+HWY_INLINE V prelu(V x, V slope) {
+  return hn::IfThenElse(hn::Lt(x, hn::Zero(hn::DFromV<V>{})), hn::Mul(x, slope), x);
+}
+
+/// Applies the activation that split_epilogue() took for the registers, if any.
+template <class D, size_t kCount>
+HWY_INLINE void activate_tile(D d, const Elementwise* op, hn::Vec<D> (&tile)[kCount]) {
+  if (op == nullptr) return;
+  const auto alpha = hn::Set(d, op->alpha);
+  if (op->function == Function::clamp) {
+    const auto beta = hn::Set(d, op->beta);
+    BOXWRIGHT_UNROLL
+    for (auto& v : tile) v = clamp(v, alpha, beta);
+  } else {
+    BOXWRIGHT_UNROLL
+    for (auto& v : tile) v = prelu(v, alpha);
+  }
+}
+
+}  // namespace boxwright::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,1 @@
+boxwright_layer(plan DEPENDS kernels interpret)

@@ -1,0 +1,179 @@
+#include "plan/builder.h"
+
+#include "core/strided.h"
+#include "plan/arena.h"
+
+namespace boxwright::plan {
+namespace {
+
+/// How many nodes ahead to look for a value's final place.
+constexpr int kLookAhead = 8;
+
+}  // namespace
+
+bool is_reshaping(const Node& node) {
+  return node.is("Reshape") || node.is("Flatten") || node.is("Squeeze") || node.is("Unsqueeze") ||
+         node.is("Identity");
+}
+
+View concat_part(const Node& concat, const View& result, size_t index) {
+  const size_t axis = normalize_axis(concat.attributes.get<int64_t>("axis"), result.shape.size());
+  int64_t start = 0;
+  for (size_t i = 0; i < index; ++i) start += shape_of(concat.input(i))[axis];
+  return result.sliced(axis, {start, 1, shape_of(concat.input(index))[axis]});
+}
+
+Builder::Builder(const Graph& graph, std::span<const Strides> input_strides, WeightCache& weights)
+    : graph_(graph), weights_(weights) {
+  // Outputs come first, so that output i is buffer i.
+  for (const Port& port : graph.outputs()) {
+    add_buffer({Buffer::Kind::output, program_.output_types.size()});
+    program_.output_types.push_back(port.value->type);
+  }
+  for (size_t i = 0; i < graph.inputs().size(); ++i) {
+    const Value* input = graph.inputs()[i].value;
+    define(input, {input->type.element, shape_of(input), input_strides[i],
+                   add_buffer({Buffer::Kind::input, i})});
+  }
+}
+
+bool Builder::is_ready(const Value* value) const {
+  return value->constant() != nullptr || views_.contains(value);
+}
+
+View Builder::view_of(const Value* value) {
+  if (!views_.contains(value)) define(value, view_of(*value->constant()));
+  return views_.at(value);
+}
+
+View Builder::view_of(const Tensor& constant) {
+  return {constant.type(), constant.shape(), row_major_strides(constant.shape()),
+          add_buffer({.kind = Buffer::Kind::constant, .constant = constant})};
+}
+
+void Builder::define(const Value* value, View view) { views_.emplace(value, std::move(view)); }
+
+View Builder::place(const Value* value, const AxisOrder& order,
+                    const std::function<bool(const View&)>& can_write) {
+  std::optional<View> view = final_place(value, order, 0);
+  if (!view || (can_write && !can_write(*view))) {
+    view = allocate(value->type.element, shape_of(value), order);
+  }
+  define(value, *view);
+  return *view;
+}
+
+View Builder::place_contiguous(const Value* value, const AxisOrder& order) {
+  return place(value, order, [&](const View& view) {
+    return order.empty() || view.is_contiguous_along(order.back());
+  });
+}
+
+/// Follows the value through transposes and reshapes to a Concat or a graph output, and maps that
+/// storage back. The first input to reach a Concat chooses the order of its axes.
+std::optional<View> Builder::final_place(const Value* value, const AxisOrder& order, int depth) {
+  if (const auto found = reserved_.find(value); found != reserved_.end()) return found->second;
+  for (size_t i = 0; value->is_graph_output(); ++i) {
+    if (graph_.outputs()[i].value == value) return result_view(i);
+  }
+  if (depth == kLookAhead) return std::nullopt;
+
+  const View natural = View::dense(value->type.element, shape_of(value), order);
+  for (const auto& [reader, index] : value->uses()) {
+    const Value* next = reader->output();
+    if (reader->is("Concat")) {
+      std::optional<View> whole = final_place(next, order, depth + 1);
+      if (!whole) whole = allocate(natural.type, shape_of(next), order);
+      reserved_.emplace(next, *whole);
+      return concat_part(*reader, *whole, index);
+    }
+    if (reader->is("Transpose")) {
+      const Ints permutation = ops::permutation_of(*reader);
+      if (const auto view = final_place(next, natural.transposed(permutation).order(), depth + 1)) {
+        return view->transposed(inverse(permutation));
+      }
+    } else if (is_reshaping(*reader) && index == 0) {
+      const std::optional<View> reshaped = natural.reshaped(shape_of(next));
+      if (!reshaped) continue;
+      if (const auto view = final_place(next, reshaped->order(), depth + 1)) {
+        return view->reshaped(natural.shape);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+View Builder::with_channels_last(const Value* value) {
+  View view = view_of(value);
+  if (view.is_contiguous_along(1)) return view;
+  if (!channels_last_copies_.contains(value)) {
+    channels_last_copies_.emplace(value, copied(view, kChannelsLast));
+  }
+  return channels_last_copies_.at(value);
+}
+
+View Builder::with_row_major(const View& view) {
+  View row_major = view;
+  row_major.strides = row_major_strides(view.shape);
+  return view.coincides_with(row_major) ? row_major
+                                        : copied(view, row_major_order(view.shape.size()));
+}
+
+View Builder::with_shape(const View& view, const Shape& shape) {
+  if (const std::optional<View> reshaped = view.reshaped(shape)) return *reshaped;
+  return *with_row_major(view).reshaped(shape);
+}
+
+void Builder::copy(const View& from, const View& to) {
+  if (to.size() == 0 || from.coincides_with(to)) return;
+  const StridedCopy loop(to.shape, to.strides, from.strides, size_of(to.type));
+  add_step({.kernel = "copy",
+            .buffers = {from.buffer, to.buffer},
+            .units = loop.size(),
+            .work = 2 * loop.size(),
+            .run =
+                [=](Memory memory, cpu::Range units) {
+                  loop.run(to.address(memory), from.address(memory), units.begin, units.end);
+                }},
+           to.shape);
+}
+
+void Builder::add_step(Step step, const Shape& output_shape) {
+  step.node = label_;
+  step.output_shape = output_shape;
+  program_.steps.push_back(std::move(step));
+}
+
+Program Builder::finish() && {
+  for (size_t i = 0; i < graph_.outputs().size(); ++i) {
+    label_ = graph_.outputs()[i].name;
+    copy(view_of(graph_.outputs()[i].value), result_view(i));
+  }
+  lay_out_arena(program_);
+  return std::move(program_);
+}
+
+BufferId Builder::add_buffer(Buffer buffer) {
+  program_.buffers.push_back(std::move(buffer));
+  return program_.buffers.size() - 1;
+}
+
+View Builder::allocate(DataType type, const Shape& shape, const AxisOrder& order) {
+  const BufferId buffer = add_buffer({.bytes = checked_byte_size(type, shape)});
+  View view = View::dense(type, shape, order);
+  view.buffer = buffer;
+  return view;
+}
+
+View Builder::copied(const View& view, const AxisOrder& order) {
+  View target = allocate(view.type, view.shape, order);
+  copy(view, target);
+  return target;
+}
+
+View Builder::result_view(size_t output) const {
+  const TensorType& type = program_.output_types[output];
+  return {type.element, *type.shape, row_major_strides(*type.shape), output};
+}
+
+}  // namespace boxwright::plan

@@ -1,0 +1,98 @@
+#include "plan/plan.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "interpret/interpret.h"
+#include "kernels/cpu/machine.h"
+#include "plan/lower/lower.h"
+#include "plan/partition.h"
+
+namespace boxwright::plan {
+namespace {
+
+/// Less work than this is done before another thread could have fetched its inputs.
+constexpr int64_t kMinWorkPerThread = 16'000;
+/// Beyond this a thread's share is cut up, so that the others can help one that falls behind.
+constexpr int64_t kWorkPerTask = 600'000;
+constexpr int64_t kMaxTasksPerThread = 4;
+
+void run_step(const Step& step, Memory memory, const ThreadPool::Team& team) {
+  int64_t tasks = std::clamp<int64_t>(step.work / kMinWorkPerThread, 1, team.size());
+  if (tasks > 1)
+    tasks *= std::clamp<int64_t>(step.work / tasks / kWorkPerTask, 1, kMaxTasksPerThread);
+  tasks = std::min(tasks, step.units);
+  team.parallel_for(static_cast<int>(tasks), [&](int task) {
+    const cpu::FlushDenormals flush;
+    step.run(memory, {step.units * task / tasks, step.units * (task + 1) / tasks});
+  });
+}
+
+/// Runs `body`, and if there is a profile adds the time that it took, under `describe()`.
+template <class Describe, class Body>
+void timed(std::vector<StepProfile>* profile, const Describe& describe, const Body& body) {
+  if (profile == nullptr) return body();
+  const auto start = std::chrono::steady_clock::now();
+  body();
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  profile->emplace_back(describe()).seconds = elapsed.count();
+}
+
+/// A reference may return a constant's or another result's storage, but callers own what they get.
+std::vector<Tensor> evaluate_detached(const Graph& graph, std::span<const Tensor> inputs) {
+  std::vector<Tensor> results = evaluate(graph, inputs);
+  for (Tensor& result : results) result = Tensor::copy_of(result.view());
+  return results;
+}
+
+}  // namespace
+
+Plan::Plan(const Graph& graph, std::span<const TensorView> inputs, WeightCache& weights)
+    : planned_(graph.clone()) {
+  std::vector<Strides> strides;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorView& input = inputs[i];
+    layouts_.push_back({input.type, nullptr, input.shape, input.strides});
+    strides.push_back(input.strides.empty() ? row_major_strides(input.shape) : input.strides);
+    planned_.inputs()[i].value->type = {input.type, input.shape};
+  }
+  fold_constants(planned_);
+  evaluated_ = split_off_dynamic_nodes(planned_);
+  program_ = lower_graph(planned_, strides, weights);
+}
+
+bool Plan::fits(std::span<const TensorView> inputs) const {
+  return std::equal(inputs.begin(), inputs.end(), layouts_.begin(), layouts_.end(),
+                    [](const TensorView& a, const TensorView& b) {
+                      return a.type == b.type && a.shape == b.shape && a.strides == b.strides;
+                    });
+}
+
+std::vector<Tensor> Plan::run(std::span<const TensorView> inputs, Workspace& workspace,
+                              ThreadPool& pool, std::vector<StepProfile>* profile) const {
+  std::vector<Tensor> results;
+  {
+    const ThreadPool::Team team(pool);  // First, so that the threads wake while we allocate.
+    results.reserve(program_.output_types.size());
+    for (const TensorType& type : program_.output_types) {
+      results.emplace_back(type.element, *type.shape);
+    }
+    const Memory memory = workspace.bind(program_, inputs, results);
+    for (const Step& step : program_.steps) {
+      timed(
+          profile,
+          [&] {
+            return StepProfile{step.node, step.kernel, step.output_shape, step.multiply_adds};
+          },
+          [&] { run_step(step, memory, team); });
+    }
+  }
+  if (evaluated_) {
+    timed(
+        profile, [] { return StepProfile{"(shapes that depend on data)", "reference"}; },
+        [&] { results = evaluate_detached(*evaluated_, results); });
+  }
+  return results;
+}
+
+}  // namespace boxwright::plan

@@ -1,0 +1,44 @@
+#include "plan/runner.h"
+
+#include <algorithm>
+
+namespace boxwright::plan {
+namespace {
+
+/// Enough for the levels of an image pyramid. A plan holds no weights or arena of its own.
+constexpr size_t kMaxPlans = 32;
+
+}  // namespace
+
+std::shared_ptr<const Plan> Runner::plan_for(std::span<const TensorView> inputs) {
+  const auto found = std::find_if(plans_.begin(), plans_.end(),
+                                  [&](const auto& plan) { return plan->fits(inputs); });
+  if (found != plans_.end()) {
+    plans_.splice(plans_.begin(), plans_, found);
+  } else {
+    plans_.push_front(std::make_shared<const Plan>(graph_, inputs, weights_));
+    if (plans_.size() > kMaxPlans) plans_.pop_back();
+    weights_.prune();
+  }
+  return plans_.front();
+}
+
+std::vector<Tensor> Runner::run(std::span<const TensorView> inputs,
+                                std::vector<StepProfile>* profile) {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const Plan> plan = plan_for(inputs);
+  Workspace workspace;
+  if (!idle_workspaces_.empty()) {
+    workspace = std::move(idle_workspaces_.back());
+    idle_workspaces_.pop_back();
+  }
+  lock.unlock();
+
+  std::vector<Tensor> results = plan->run(inputs, workspace, pool_, profile);
+
+  lock.lock();
+  idle_workspaces_.push_back(std::move(workspace));
+  return results;
+}
+
+}  // namespace boxwright::plan

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "plan/plan.h"
+
+namespace boxwright::plan {
+
+/// Runs a graph on inputs of any shape, from any number of threads. It keeps the latest plans, the
+/// packed weights that they share, and a workspace for each run that has been in flight at once.
+class Runner {
+ public:
+  Runner(Graph graph, int threads) : graph_(std::move(graph)), pool_(threads) {}
+
+  int threads() const { return pool_.size(); }
+
+  std::vector<Tensor> run(std::span<const TensorView> inputs,
+                          std::vector<StepProfile>* profile = nullptr);
+
+ private:
+  std::shared_ptr<const Plan> plan_for(std::span<const TensorView> inputs);
+
+  const Graph graph_;
+  ThreadPool pool_;
+
+  std::mutex mutex_;
+  WeightCache weights_;
+  std::list<std::shared_ptr<const Plan>> plans_;  // Most recently used first.
+  std::vector<Workspace> idle_workspaces_;
+};
+
+}  // namespace boxwright::plan

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kernels/cpu/feature_map.h"
+#include "plan/view.h"
+
+namespace boxwright::plan {
+
+/// One kernel call, bound to everything but addresses.
+struct Step {
+  std::string kernel;
+  /// Every buffer that it reads or writes.
+  std::vector<BufferId> buffers;
+  /// Independent pieces, such as rows, that threads may share out.
+  int64_t units = 1;
+  /// A rough cost in elements touched, to tell whether sharing pays.
+  int64_t work = 0;
+  int64_t multiply_adds = 0;
+  /// Computes some of the units. It may throw only if there is just one.
+  std::function<void(Memory, cpu::Range units)> run;
+
+  std::string node;
+  Shape output_shape;
+};
+
+struct Buffer {
+  enum class Kind {
+    input,     ///< The caller's.
+    output,    ///< Allocated for each run and handed to the caller.
+    constant,  ///< The model's.
+    scratch,   ///< Part of the arena.
+  };
+  Kind kind = Kind::scratch;
+  /// Which input or output.
+  size_t index = 0;
+  Tensor constant;
+  size_t bytes = 0;
+  size_t arena_offset = 0;
+};
+
+/// A graph of static shapes, lowered to kernel calls.
+struct Program {
+  std::vector<Step> steps;
+  std::vector<Buffer> buffers;
+  std::vector<TensorType> output_types;
+  size_t arena_bytes = 0;
+};
+
+}  // namespace boxwright::plan

@@ -1,0 +1,1 @@
+boxwright_layer(session DEPENDS formats rewrite plan)

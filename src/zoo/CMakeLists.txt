@@ -1,0 +1,1 @@
+boxwright_layer(zoo DEPENDS core LIBRARIES PkgConfig::libmd)

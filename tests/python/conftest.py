@@ -1,0 +1,35 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import boxwright as bw
+
+# ONNX Runtime, our oracle, reports usage over the network unless this is set before it loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The reference models, photos and vectors, which are kept beside the repository."""
+    folder = REPOSITORY.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("the reference data in ../shared is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs the `boxwright` command from the same build as the package."""
+    program = Path(bw._native.__file__).parents[2] / "boxwright"
+
+    def run(*arguments, **options):
+        options.setdefault("stdout", subprocess.PIPE)
+        return subprocess.run(
+            [program, *map(str, arguments)], stderr=subprocess.PIPE, text=True, **options
+        )
+
+    return run
