@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "core/error.h"
 #include "core/tensor.h"
@@ -63,7 +64,7 @@ void settle_size(InputSpec& spec, int64_t fixed_width, int64_t fixed_height,
 
 void check_options(const DetectorOptions& options) {
   for (const auto& [name, value] : {std::pair{"conf", options.conf}, {"iou", options.iou}}) {
-    if (value && !(*value >= 0 && *value <= 1)) {
+    if (value && (std::isnan(*value) || *value < 0 || *value > 1)) {
       fail("{} must be from 0 to 1, not {}", name, *value);
     }
   }

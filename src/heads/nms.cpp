@@ -44,8 +44,9 @@ Objects suppress(const Objects& objects, const NmsSpec& spec) {
     order.push_back(i);
     entries.push_back({objects.boxes[i], spec.per_class ? objects.class_ids[i] : 0, i});
   }
-  std::ranges::stable_sort(order,
-                           [&](int a, int b) { return objects.scores[a] > objects.scores[b]; });
+  std::ranges::sort(order, [&scores = objects.scores](int a, int b) {
+    return scores[a] != scores[b] ? scores[a] > scores[b] : a < b;
+  });
 
   BoxTree remaining(std::move(entries), spec.plus_one);
   std::vector<bool> taken(objects.boxes.size());

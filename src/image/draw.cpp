@@ -68,7 +68,8 @@ class Annotator {
     const float radius = std::clamp(side_of(*frame) / 36, 1.F, 1.8F * unit_);
     for (size_t k = i * found_.keypoint_count; k < (i + 1) * found_.keypoint_count; ++k) {
       const auto [x, y] = found_.keypoints[k];
-      if (!(x >= 0 && x <= width_ && y >= 0 && y <= height_)) continue;
+      const bool visible = x >= 0 && x <= width_ && y >= 0 && y <= height_;
+      if (!visible) continue;
       if (!found_.keypoint_confidence.empty() && found_.keypoint_confidence[k] < 0.5F) continue;
       if (radius >= 2) canvas_.dot({x, y}, 1.35F * radius, kWhite);
       canvas_.dot({x, y}, radius, colour);
@@ -154,7 +155,8 @@ class Annotator {
   /// The part of a box that is in the picture, on whole pixels so that its edges are crisp.
   std::optional<Rectangle> frame_of(size_t i) const {
     const auto [x1, y1, x2, y2] = found_.xyxy[i];
-    if (!(x1 <= x2 && y1 <= y2 && x1 < width_ && y1 < height_ && x2 > 0 && y2 > 0)) return {};
+    const bool visible = x1 <= x2 && y1 <= y2 && x1 < width_ && y1 < height_ && x2 > 0 && y2 > 0;
+    if (!visible) return {};
     return Rectangle{std::floor(std::max(x1, 0.F)), std::floor(std::max(y1, 0.F)),
                      std::ceil(std::min(x2, width_)), std::ceil(std::min(y2, height_))};
   }

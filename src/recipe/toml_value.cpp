@@ -1,6 +1,7 @@
 #include "recipe/toml_value.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/error.h"
 #include "recipe/suggest.h"
@@ -97,7 +98,7 @@ int TomlValue::integer(int least, int most) const {
 
 float TomlValue::number(double least, double most) const {
   const std::optional<double> value = node_->value<double>();
-  if (!value || !(*value >= least && *value <= most)) {
+  if (!value || std::isnan(*value) || *value < least || *value > most) {
     reject_as_not(fmt::format("a number from {} to {}", least, most));
   }
   return static_cast<float>(*value);

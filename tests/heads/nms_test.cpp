@@ -31,7 +31,7 @@ std::vector<int> compare_every_pair(const Objects& objects, const NmsSpec& spec)
   };
   std::vector<int> order(objects.boxes.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int i) { return objects.scores[i]; });
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(-objects.scores[i], i); });
   std::vector<int> kept;
   for (const int i : order) {
     const auto suppresses = [&](int j) {

@@ -1,0 +1,162 @@
+"""Decoding and resizing, against OpenCV and Pillow."""
+
+import io
+import json
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+
+import boxwright as bw
+from boxwright._native import resize_linear
+
+ORIENTATION_TAG = 0x112
+
+
+def noise(*shape, dtype=np.uint8):
+    return np.random.default_rng(0).integers(0, np.iinfo(dtype).max + 1, shape, dtype=dtype)
+
+
+def opencv_read(path):
+    return cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
+
+
+def png_chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+@pytest.fixture
+def picture():
+    return Image.fromarray(cv2.resize(noise(9, 13, 3), (131, 77)))
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [
+        ("RGB", {"subsampling": 0}),
+        ("RGB", {"subsampling": 1}),
+        ("RGB", {"subsampling": 2}),
+        ("RGB", {"progressive": True}),
+        ("RGB", {"keep_rgb": True}),
+        ("L", {}),
+        ("CMYK", {}),
+    ],
+)
+def test_jpeg_gives_opencvs_pixels(tmp_path, picture, mode, options):
+    path = tmp_path / "a.jpg"
+    picture.convert(mode).save(path, **options)
+    np.testing.assert_array_equal(bw.read_image(path), opencv_read(path))
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA"])
+def test_png_gives_pillows_pixels_without_alpha(tmp_path, picture, mode):
+    path = tmp_path / "a.png"
+    converted = picture.convert(mode)
+    if mode.endswith("A"):
+        converted.putalpha(Image.fromarray(noise(77, 131)))
+    converted.save(path)
+    np.testing.assert_array_equal(bw.read_image(path), np.asarray(converted.convert("RGB")))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_16_bit_png_gives_opencvs_pixels(tmp_path, channels):
+    path = tmp_path / "a.png"
+    cv2.imwrite(str(path), noise(20, 31, channels, dtype=np.uint16))
+    np.testing.assert_array_equal(bw.read_image(path), opencv_read(path))
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_orientation_is_applied_as_pillow_does(tmp_path, picture, name, orientation):
+    exif = Image.Exif()
+    exif[ORIENTATION_TAG] = orientation
+    picture.save(tmp_path / name, exif=exif)
+    with Image.open(tmp_path / name) as stored:
+        upright = np.asarray(ImageOps.exif_transpose(stored))
+    np.testing.assert_array_equal(bw.read_image(tmp_path / name), upright)
+
+
+def test_png_orientation_may_follow_the_pixels(tmp_path, picture):
+    exif = Image.Exif()
+    exif[ORIENTATION_TAG] = 8
+    encoded = io.BytesIO()
+    picture.save(encoded, "PNG")
+    body, end = encoded.getvalue()[:-12], encoded.getvalue()[-12:]
+    (tmp_path / "a.png").write_bytes(body + png_chunk(b"eXIf", exif.tobytes()[6:]) + end)
+    np.testing.assert_array_equal(bw.read_image(tmp_path / "a.png"), np.rot90(picture))
+
+
+def test_png_too_short_for_its_size_is_refused(tmp_path):
+    header = struct.pack(">IIBBBBB", 30000, 30000, 8, 2, 0, 0, 0)
+    chunks = png_chunk(b"IHDR", header) + png_chunk(b"IDAT", zlib.compress(bytes(99)))
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunks + png_chunk(b"IEND", b""))
+    with pytest.raises(bw.Error, match="truncated"):
+        bw.read_image(tmp_path / "a.png")
+
+
+def test_progressive_jpeg_needs_all_its_scans_and_not_too_many(tmp_path, picture, monkeypatch):
+    path = tmp_path / "a.jpg"
+    picture.save(path, progressive=True)
+    whole = path.read_bytes()
+    monkeypatch.setenv("BOXWRIGHT_MAX_JPEG_SCANS", "3")
+    with pytest.raises(bw.Error, match=r"4 scans.*BOXWRIGHT_MAX_JPEG_SCANS"):
+        bw.read_image(path)
+    monkeypatch.delenv("BOXWRIGHT_MAX_JPEG_SCANS")
+    path.write_bytes(whole[: whole.rindex(b"\xff\xda")])
+    with pytest.raises(bw.Error, match="truncated"):
+        bw.read_image(path)
+
+
+@pytest.mark.parametrize("name", ["WebP", "TIFF", "BMP", "GIF"])
+def test_other_formats_are_refused_by_name(tmp_path, picture, name):
+    picture.save(tmp_path / "a.jpg", name)
+    with pytest.raises(bw.Error, match=f"a.jpg: {name} images"):
+        bw.read_image(tmp_path / "a.jpg")
+
+
+sizes = st.tuples(st.integers(1, 200), st.integers(1, 200))
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(source=sizes, target=sizes)
+@example(source=(1920, 1080), target=(640, 360))
+@example(source=(1280, 904), target=(640, 452))
+@example(source=(1280, 904), target=(640, 300))
+@example(source=(3775, 1571), target=(1280, 532))
+@example(source=(1, 2000), target=(1, 640))
+def test_resize_gives_opencvs_bits(source, target):
+    pixels = noise(source[1], source[0], 3)
+    np.testing.assert_array_equal(resize_linear(pixels, *target), cv2.resize(pixels, target))
+
+
+def test_awkward_files(shared):
+    folder = shared / "inputs" / "images"
+    cases = json.loads((folder / "expected.json").read_text(encoding="utf-8"))["files"]
+    upright = opencv_read(folder / "upright.png").astype(float)
+    for name, case in cases.items():
+        path = folder / name
+        if name.endswith(("webp", "webp.jpg", "bmp", "tiff")):
+            with pytest.raises(bw.Error, match=r"(WebP|BMP|TIFF) images are not supported"):
+                bw.read_image(path)
+        elif case["expect"] == "refuse":
+            with pytest.raises(bw.Error, match=f"{name}.*({'|'.join(case['message_any_of'])})"):
+                bw.read_image(path)
+        else:
+            pixels = bw.read_image(path)
+            assert pixels.shape == (case["height"], case["width"], 3), name
+            grey = np.round(upright @ [0.299, 0.587, 0.114])[..., None]
+            want = {"same": upright, "grey": grey, "solid": case.get("rgb")}[case["expect"]]
+            assert np.abs(pixels - np.asarray(want)).mean() <= case["tolerance"]["mean"], name
+            np.testing.assert_array_equal(pixels, opencv_read(path), err_msg=name)
+
+
+def test_photos_give_opencvs_pixels(shared):
+    photos = sorted((shared / "images").glob("*.[jp][pn]g"))
+    assert photos
+    for path in photos:
+        np.testing.assert_array_equal(bw.read_image(path), opencv_read(path), err_msg=path.name)
