@@ -101,6 +101,7 @@ HWY_NOINLINE void multiply_panel(const float* panel, Range channels, const Reduc
           }
           weights += kWidth;
           offset += sum.input_step;
+          make_opaque(offset);
         } while (weights != end);
       } while (++run < sum.runs);
     }

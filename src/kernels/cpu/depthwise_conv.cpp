@@ -63,7 +63,9 @@ HWY_INLINE void depthwise_tile(const Line& line, int64_t x, int64_t channel) {
         w[tap] = hn::Load(d, weights + tap * kLanes<D>);
       BOXWRIGHT_UNROLL
       for (int64_t i = 0; i < (kPixels - 1) * kRow.stride + kRow.width; ++i) {
-        const auto value = load(input + i * line.input_tap_step);
+        const auto value = load(input);
+        input += line.input_tap_step;
+        make_opaque(input);
         BOXWRIGHT_UNROLL
         for (int64_t p = 0; p < kPixels; ++p) {
           const int64_t tap = i - p * kRow.stride;
@@ -83,9 +85,10 @@ HWY_INLINE void depthwise_tile(const Line& line, int64_t x, int64_t channel) {
   }
 
   activate_tile(d, line.activation, tile);
+  float* to = line.output + x * line.output_pixel_step + channel;
   BOXWRIGHT_UNROLL
-  for (int64_t p = 0; p < kPixels; ++p) {
-    float* to = line.output + (x + p) * line.output_pixel_step + channel;
+  for (int64_t p = 0; p < kPixels; ++p, to += line.output_pixel_step) {
+    make_opaque(to);
     if constexpr (kPartial) {
       store_first(d, tile[p], to, lanes_left);
     } else {

@@ -143,12 +143,11 @@ void elementwise(const Elementwise& op, int64_t rows, int64_t columns, Matrix<fl
     columns *= rows;
     rows = 1;
   }
-  if (columns < 3 && rows > columns) {
-    // Vectors across so few columns would be nearly empty.
-    elementwise_buffered(op, columns, rows, transposed(out), transposed(x), transposed(y));
-  } else if (out.column_stride == 1 && x.column_stride == 1 &&
-             (y.column_stride == 0 || y.column_stride == 1)) {
+  if (out.column_stride == 1 && x.column_stride == 1 &&
+      (y.column_stride == 0 || y.column_stride == 1)) {
     HWY_DYNAMIC_DISPATCH(elementwise_rows)(op, rows, columns, out, x, y);
+  } else if (rows > columns) {
+    elementwise_buffered(op, columns, rows, transposed(out), transposed(x), transposed(y));
   } else {
     elementwise_buffered(op, rows, columns, out, x, y);
   }

@@ -26,6 +26,13 @@ using Narrow = hn::CappedTag<float, 8>;
 template <class D>
 inline constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(D{}));
 
+/// Hides how a value was computed. Given one offset into many pixels, GCC would rather keep and
+/// advance a pointer for each, which costs an addition per load and spills registers.
+template <class T>
+HWY_INLINE void make_opaque(T& value) {
+  asm("" : "+r"(value));
+}
+
 /// The first `count` lanes, and zeros. Touches no memory beyond them.
 template <class D>
 HWY_INLINE hn::Vec<D> load_first(D d, const float* from, int64_t count) {
@@ -79,10 +86,15 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   }
 }
 
-/// With x as the last operand, a NaN passes through on x86.
+/// A NaN passes through, so that a broken input cannot come out as a confident score.
 template <class V>
 HWY_INLINE V clamp(V x, V low, V high) {
-  return hn::Min(high, hn::Max(low, x));
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  return hn::Min(high, hn::Max(low, x));  // These return their last operand if either is NaN.
+#else
+  x = hn::IfThenElse(hn::Lt(x, low), low, x);
+  return hn::IfThenElse(hn::Gt(x, high), high, x);
+#endif
 }
 
 template <class V>

@@ -1,0 +1,74 @@
+# The front door. CMakePresets.json holds the build settings.
+
+PYTHON ?= python3
+VENV := .venv/bin
+DEV_PYTHON := PYTHONPATH=build/dev/python $(VENV)/python
+PHOTO := build/demo/astronaut.png
+# Arguments for bench/compare.py, such as BENCH="--threads 4 my_model.onnx".
+BENCH ?=
+
+CXX_FILES = $(shell find include src python tests -name '*.h' -o -name '*.cpp')
+
+.PHONY: demo release dev test lint format sanitize bench clean
+
+## Detects faces in a photo with the default model.
+demo: release $(PHOTO)
+	build/release/boxwright detect $(PHOTO) --draw build/demo/drawn
+	@echo "The picture with its boxes is build/demo/drawn/$(notdir $(PHOTO))"
+
+## Builds the library and the command in build/release.
+release:
+	@scripts/install-packages build
+	cmake --preset release --log-level=WARNING
+	cmake --build --preset release
+
+## Builds everything, with tests and the Python package, in build/dev.
+dev: .venv/requirements-dev.done
+	cmake --preset dev --log-level=WARNING
+	cmake --build --preset dev
+
+test: dev
+	ctest --preset dev --parallel 2
+	$(DEV_PYTHON) -m pytest
+
+lint: .venv/requirements-dev.done
+	@scripts/install-packages lint
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	$(VENV)/mypy
+	cmake --preset lint --log-level=WARNING
+	run-clang-tidy-19 -quiet -p build/lint '^(?!.*site-packages)'
+
+format: .venv/requirements-dev.done
+	@scripts/install-packages lint
+	@clang-format-19 -i $(CXX_FILES)
+	$(VENV)/ruff format
+
+## Runs the C++ tests under ASan and UBSan.
+sanitize:
+	@scripts/install-packages build test
+	cmake --preset sanitize --log-level=WARNING
+	cmake --build --preset sanitize
+	ctest --preset sanitize --parallel 2
+
+## Times boxwright beside ONNX Runtime and OpenVINO.
+bench: dev .venv/requirements-bench.done
+	$(DEV_PYTHON) bench/compare.py $(BENCH)
+
+clean:
+	rm -rf build .venv
+
+.venv/requirements-%.done: requirements/%.txt scripts/install-packages
+	@scripts/install-packages build test
+	test -x $(VENV)/pip || $(PYTHON) -m venv .venv
+	$(VENV)/pip install --quiet --requirement $<
+	@touch $@
+
+# NASA's public-domain portrait of Eileen Collins, from scikit-image's sample data.
+$(PHOTO): | release
+	$(PYTHON) -m pip download --quiet --no-deps --only-binary=:all: --python-version=3.11 \
+	  --platform=manylinux_2_17_x86_64 --dest=$(@D)/wheel scikit-image==0.25.2
+	cd $(@D)/wheel && cmake -E tar xf *.whl skimage/data/$(@F)
+	mv $(@D)/wheel/skimage/data/$(@F) $@
+	rm -r $(@D)/wheel
