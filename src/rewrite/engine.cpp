@@ -106,7 +106,7 @@ class Engine {
     }
   }
 
-  void run(SimplifyReport& report) {
+  void run(SimplifyReport& report, size_t max_rewrites) {
     graph_.remove_unused();
     // One budget covers this first folding and all that follows.
     budget_.bytes += constant_bytes(graph_);
@@ -122,9 +122,12 @@ class Engine {
       }
       infer_types(node);
       if (try_folding(node)) continue;
+      if (report.history.size() >= max_rewrites) continue;
+      const std::string label = node.label();
       for (const Rule& rule : rules_) {
         if (!try_rule(rule, node)) continue;
         ++report.fired[rule.name];
+        report.history.push_back({rule.name, label});
         break;
       }
     }
@@ -238,7 +241,7 @@ SimplifyReport apply_rules(Graph& graph, std::span<const Rule> rules,
                            const SimplifyOptions& options) {
   SimplifyReport report;
   Engine engine(graph, rules);
-  engine.run(report);
+  engine.run(report, options.max_rewrites);
   if (options.explain) engine.explain(report);
   return report;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <map>
 #include <string>
 #include <vector>
@@ -16,14 +17,26 @@ struct NearMiss {
   std::string reason;
 };
 
+/// One application of a rule.
+struct Firing {
+  std::string rule;
+  /// The node that it replaced.
+  std::string node;
+};
+
 struct SimplifyOptions {
   /// Whether to fill SimplifyReport::near_misses.
   bool explain = false;
+  /// Stops after this many firings, which are the first of those that a full run makes. Folding
+  /// constants and removing what is unused do not count.
+  size_t max_rewrites = std::numeric_limits<size_t>::max();
 };
 
 struct SimplifyReport {
   /// How often each rule fired.
   std::map<std::string, int> fired;
+  /// Every firing, in order.
+  std::vector<Firing> history;
   /// Those that remain in the simplified graph.
   std::vector<NearMiss> near_misses;
 };
