@@ -19,9 +19,10 @@ Tensor constant_value(const Call& call) {
 
 struct ConstantOfShape {
   static Tensor value(const Call& call) {
-    const auto given = call.attributes().get<Tensor>("value", make_scalar(0.0F));
-    if (given.size() != 1) fail("the value has {} elements, but must have one", given.size());
-    return given.reshaped({});
+    const auto* given = call.attributes().find<Tensor>("value");
+    if (given == nullptr) return make_scalar(0.0F);
+    if (given->size() != 1) fail("the value has {} elements, but must have one", given->size());
+    return given->reshaped({});
   }
 
   static Types infer(const Call& call) {
@@ -75,9 +76,8 @@ struct Range {
       const auto low = call.scalar<int64_t>(delta > 0 ? 0 : 1);
       const auto high = call.scalar<int64_t>(delta > 0 ? 1 : 0);
       const auto stride = delta > 0 ? call.scalar<uint64_t>(2) : -call.scalar<uint64_t>(2);
-      steps = high <= low
-                  ? 0
-                  : static_cast<double>((static_cast<uint64_t>(high) - low - 1) / stride + 1);
+      const uint64_t last = (static_cast<uint64_t>(high) - low - 1) / stride;
+      steps = high <= low ? 0 : static_cast<double>(last) + 1;
     }
     if (std::isnan(steps) || steps >= 0x1p53) fail("the range would have {} elements", steps);
     return static_cast<int64_t>(std::max(steps, 0.0));

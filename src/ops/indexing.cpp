@@ -1,3 +1,6 @@
+#include <cmath>
+#include <map>
+
 #include "ops/arrays.h"
 #include "ops/registry.h"
 
@@ -22,7 +25,28 @@ Tensor gather_runs(const Tensor& data, const Selection& selection, const Shape& 
 }
 
 std::string_view scatter_reduction(const Call& call) {
-  return call.choice("reduction", {"none", "add", "mul", "max", "min"});
+  return call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+}
+
+/// Averages each element with all its updates. Integers round down.
+template <class T>
+void scatter_means(Rows<T> runs, const T* update, const Selection& selection) {
+  struct Updates {
+    long double sum;
+    int64_t count;
+  };
+  std::map<T*, Updates> by_target;
+  for (const int64_t run : selection.runs) {
+    for (int64_t i = 0; i < selection.length; ++i) {
+      Updates& updates = by_target[runs[run] + i];
+      updates.sum += *update++;
+      ++updates.count;
+    }
+  }
+  for (const auto& [target, updates] : by_target) {
+    const long double mean = (*target + updates.sum) / (updates.count + 1);
+    *target = static_cast<T>(std::is_integral_v<T> ? std::floor(mean) : mean);
+  }
 }
 
 Tensor scatter_runs(const Call& call, const Selection& selection) {
@@ -37,6 +61,10 @@ Tensor scatter_runs(const Call& call, const Selection& selection) {
     Tensor y = Tensor::copy_of(call.tensor(0).view());
     const Rows<T> runs{elements<T>(y), selection.length};
     const T* update = elements<T>(call.tensor(2));
+    if (reduction == "mean") {
+      scatter_means(runs, update, selection);
+      return y;
+    }
     for (const int64_t run : selection.runs) {
       for (int64_t i = 0; i < selection.length; ++i) runs[run][i] = merge(runs[run][i], *update++);
     }
@@ -76,7 +104,7 @@ struct ByElement {
   static std::optional<Shape> selected_shape(const Call& call) {
     if (!call.shape(0)) return call.shape(1);
     const Shape& data = *call.shape(0);
-    const Shape indices = call.shape_of_rank(1, data.size(), "the index tensor");
+    Shape indices = call.shape_of_rank(1, data.size(), "the index tensor");
     const size_t along = call.axis(0);
     for (size_t axis = 0; axis < data.size(); ++axis) {
       if (axis != along && is_known(data[axis]) && indices[axis] > data[axis]) {

@@ -55,10 +55,13 @@ void softmax_line(std::span<double> values) {
 }
 
 void log_softmax_line(std::span<double> values) {
-  const double largest = *std::max_element(values.begin(), values.end());
-  double sum = 0;
-  for (const double value : values) sum += std::exp(value - largest);
-  for (double& value : values) value = value - largest - std::log(sum);
+  const double* top = &*std::max_element(values.begin(), values.end());
+  const double largest = *top;
+  // The largest value's term is 1, and adding it would round away very small ones.
+  double others = 0;
+  for (const double& value : values) others += &value == top ? 0 : std::exp(value - largest);
+  const double log_sum = std::log1p(others);
+  for (double& value : values) value = value - largest - log_sum;
 }
 
 void hardmax_line(std::span<double> values) {

@@ -35,7 +35,8 @@ Types infer_reduction(const Call& call) {
 Tensor reduced_axes_last(const Call& call) {
   const std::vector<bool> reduced = *reduced_axes(call);
   Ints order = first_integers(std::ssize(reduced));
-  std::stable_partition(order.begin(), order.end(), [&](int64_t axis) { return !reduced[axis]; });
+  std::sort(order.begin(), order.end(),
+            [&](int64_t a, int64_t b) { return reduced[a] != reduced[b] ? reduced[b] : a < b; });
   return transposed(call.tensor(0), order);
 }
 

@@ -57,8 +57,9 @@ struct NonMaxSuppression {
     std::erase_if(order, [&](int64_t i) {
       return std::isnan(scores[i]) || (call.has(4) && scores[i] <= threshold);
     });
-    std::stable_sort(order.begin(), order.end(),
-                     [&](int64_t i, int64_t j) { return scores[i] > scores[j]; });
+    std::sort(order.begin(), order.end(), [&](int64_t i, int64_t j) {
+      return scores[i] != scores[j] ? scores[i] > scores[j] : i < j;
+    });
     return order;
   }
 
