@@ -51,7 +51,9 @@ def reference_case(name: str) -> Case:
 def own_case(path: Path) -> Case:
     """Any model with one float32 input, on noise."""
     (image,) = bw.InferenceSession(path).get_inputs()
-    shape = [size if isinstance(size, int) else DYNAMIC_SHAPE[i] for i, size in enumerate(image.shape)]
+    shape = [
+        size if isinstance(size, int) else DYNAMIC_SHAPE[i] for i, size in enumerate(image.shape)
+    ]
     return Case(path.name, path, np.random.default_rng(0).random(shape, np.float32))
 
 

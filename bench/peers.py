@@ -16,8 +16,8 @@ import boxwright as bw
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino.tools.ovc"] = None
 
-import onnxruntime as ort
-import openvino as ov
+import onnxruntime as ort  # noqa: E402
+import openvino as ov  # noqa: E402
 
 Array = NDArray[np.float32]
 Network = Callable[[Array], Sequence[Array]]

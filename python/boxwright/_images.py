@@ -52,7 +52,7 @@ def _from_pil(image: PIL.Image.Image) -> Pixels:
 
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):  # PIL's own conversion clips these instead of scaling.
-        return (np.asarray(image) >> 8).astype(np.uint8)
+        return np.asarray(np.asarray(image) >> 8, np.uint8)
     if image.mode in ("I", "F"):
         raise InputError(f"a PIL image of mode {image.mode} has no fixed range; make it 8-bit")
     return np.asarray(image.convert("RGB"))

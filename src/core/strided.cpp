@@ -52,7 +52,7 @@ StridedLoop::StridedLoop(std::span<const int64_t> shape, std::initializer_list<S
     std::transform(operands.begin(), operands.end(), added.strides.begin(),
                    [&](const Strides& strides) { return strides[axis]; });
   }
-  std::stable_sort(axes.begin(), axes.end(), [](const Axis& a, const Axis& b) {
+  std::sort(axes.begin(), axes.end(), [](const Axis& a, const Axis& b) {
     return std::abs(a.strides[0]) < std::abs(b.strides[0]);
   });
   for (const Axis& axis : axes) {

@@ -53,7 +53,7 @@ class Attributes {
   }
 
   template <class T>
-  T get(std::string_view name, std::type_identity_t<T> fallback) const {
+  T get(std::string_view name, const std::type_identity_t<T>& fallback) const {
     const T* value = find<T>(name);
     return value != nullptr ? *value : fallback;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <tuple>
 
 namespace boxwright::plan {
 
@@ -31,9 +32,9 @@ View View::dense(DataType type, const Shape& shape, const AxisOrder& order) {
 AxisOrder View::order() const {
   // An axis of size 1 shares its stride with the next one out, so it goes inside that.
   AxisOrder axes = row_major_order(shape.size());
-  std::stable_sort(axes.begin(), axes.end(), [&](int64_t a, int64_t b) {
-    return std::pair(std::abs(strides[a]), shape[a] > 1) >
-           std::pair(std::abs(strides[b]), shape[b] > 1);
+  std::sort(axes.begin(), axes.end(), [&](int64_t a, int64_t b) {
+    return std::tuple(std::abs(strides[a]), shape[a] > 1, -a) >
+           std::tuple(std::abs(strides[b]), shape[b] > 1, -b);
   });
   return axes;
 }

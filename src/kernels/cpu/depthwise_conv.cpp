@@ -12,6 +12,9 @@ HWY_BEFORE_NAMESPACE();
 namespace boxwright::cpu::HWY_NAMESPACE {
 namespace {
 
+constexpr int64_t kFloatsPerCacheLine = 16;
+constexpr int64_t kCachedFloats = 128 << 10;
+
 /// Neighbouring outputs of one row that use the same taps.
 struct Line {
   const float* input;  // The first output's first tap.
@@ -29,6 +32,7 @@ struct Line {
   int64_t first_tap;
   int64_t kernel_width;
   const Elementwise* activation;
+  bool is_streamed;  // Whether the map is too large for the second-level cache.
 };
 
 /// The shape of a kernel row, where it is fixed at compile time. Neighbouring outputs then share
@@ -97,6 +101,25 @@ HWY_INLINE void depthwise_tile(const Line& line, int64_t x, int64_t channel) {
   }
 }
 
+/// Asks for what the tile after next will miss in the cache: its outputs, and the input rows that
+/// the row above did not read. Tiles stride through memory, which the hardware predicts badly.
+template <RowShape kRow, int64_t kPixels>
+HWY_INLINE void prefetch_ahead(const Line& line, int64_t x, int64_t channel) {
+  const int64_t ahead = x + 2 * kPixels;
+  BOXWRIGHT_UNROLL
+  for (int64_t p = 0; p < kPixels; ++p) {
+    prefetch(line.output, (ahead + p) * line.output_pixel_step + channel);
+  }
+  for (int64_t row = line.tap_rows - kRow.stride; row < line.tap_rows; ++row) {
+    int64_t offset = row * line.input_row_step + ahead * line.input_pixel_step + channel;
+    BOXWRIGHT_UNROLL
+    for (int64_t i = 0; i < kPixels * kRow.stride; ++i, offset += line.input_tap_step) {
+      make_opaque(offset);
+      prefetch(line.input, offset);
+    }
+  }
+}
+
 /// Outputs [begin, end) of the line, a whole number of tiles.
 template <class D, RowShape kRow, int64_t kPixels>
 HWY_NOINLINE void depthwise_tiles(const Line& shared, int64_t begin, int64_t end) {
@@ -104,6 +127,8 @@ HWY_NOINLINE void depthwise_tiles(const Line& shared, int64_t begin, int64_t end
   for (int64_t x = begin; x < end; x += kPixels) {
     int64_t channel = 0;
     for (; channel + kLanes<D> <= line.channels; channel += kLanes<D>) {
+      if (line.is_streamed && channel % kFloatsPerCacheLine == 0)
+        prefetch_ahead<kRow, kPixels>(line, x, channel);
       depthwise_tile<D, kRow, kPixels, false>(line, x, channel);
     }
     if (channel < line.channels) depthwise_tile<D, kAnyRow, kPixels, true>(line, x, channel);
@@ -150,7 +175,8 @@ void depthwise_conv(const DepthwiseWeights& weights, const Window2d& window, con
             .packed = static_cast<const float*>(weights.packed.data()),
             .taps = window.y.kernel * window.x.kernel,
             .kernel_width = window.x.kernel,
-            .activation = split.in_registers};
+            .activation = split.in_registers,
+            .is_streamed = window.y.input_size * std::abs(in.row_stride) > kCachedFloats};
 
   for (int64_t y = cells.y.begin; y < cells.y.end; ++y) {
     const Range y_taps = window.y.first_band({y, y + 1}).taps;

@@ -33,6 +33,12 @@ HWY_INLINE void make_opaque(T& value) {
   asm("" : "+r"(value));
 }
 
+/// Asks for the cache line `ahead` floats on, which need not exist.
+HWY_INLINE void prefetch(const float* from, int64_t ahead) {
+  const auto address = reinterpret_cast<uintptr_t>(from) + ahead * sizeof(float);
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// The first `count` lanes, and zeros. Touches no memory beyond them.
 template <class D>
 HWY_INLINE hn::Vec<D> load_first(D d, const float* from, int64_t count) {
