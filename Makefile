@@ -7,9 +7,10 @@ PHOTO := build/demo/astronaut.png
 # Arguments for bench/compare.py, such as BENCH="--threads 4 my_model.onnx".
 BENCH ?=
 
-CXX_FILES = $(shell find include src python tests -name '*.h' -o -name '*.cpp')
+CXX_FILES = $(shell find include src python tests examples \
+  -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: demo release dev test lint format sanitize bench clean
+.PHONY: demo release dev test test-slow lint format sanitize bench clean
 
 ## Detects faces in a photo with the default model.
 demo: release $(PHOTO)
@@ -27,11 +28,15 @@ dev: .venv/requirements-dev.done
 	cmake --preset dev --log-level=WARNING
 	cmake --build --preset dev
 
-test: dev
+test: dev .venv/requirements-torch.done
 	ctest --preset dev --parallel 2
 	$(DEV_PYTHON) -m pytest
 
-lint: .venv/requirements-dev.done
+## Runs the tests that take minutes or install more packages.
+test-slow: dev .venv/requirements-torch.done
+	$(DEV_PYTHON) -m pytest -m slow
+
+lint: .venv/requirements-dev.done .venv/requirements-torch.done
 	@scripts/install-packages lint
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
 	$(VENV)/ruff format --check
@@ -52,9 +57,10 @@ sanitize:
 	cmake --build --preset sanitize
 	ctest --preset sanitize --parallel 2
 
-## Times boxwright beside ONNX Runtime and OpenVINO.
-bench: dev .venv/requirements-bench.done
+## Times boxwright beside ONNX Runtime and OpenVINO, and BorderAlign beside grid_sample.
+bench: dev .venv/requirements-bench.done .venv/requirements-torch.done
 	$(DEV_PYTHON) bench/compare.py $(BENCH)
+	$(if $(BENCH),,$(DEV_PYTHON) bench/border_align.py)
 
 clean:
 	rm -rf build .venv

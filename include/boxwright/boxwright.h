@@ -5,6 +5,7 @@
 #include "boxwright/draw.h"
 #include "boxwright/error.h"
 #include "boxwright/image.h"
+#include "boxwright/ops.h"
 #include "boxwright/session.h"
 #include "boxwright/tensor.h"
 #include "boxwright/version.h"

@@ -1,6 +1,6 @@
 """A compiler and runtime for object detectors: a model and an image in, boxes out."""
 
-from boxwright import _native
+from boxwright import _native, ops
 from boxwright._detector import Detections, Detector
 from boxwright._errors import Error
 from boxwright._images import read_image
@@ -8,4 +8,4 @@ from boxwright._session import InferenceSession, TensorInfo
 
 __version__: str = _native.version
 
-__all__ = ["Detections", "Detector", "Error", "InferenceSession", "TensorInfo", "read_image"]
+__all__ = ["Detections", "Detector", "Error", "InferenceSession", "TensorInfo", "ops", "read_image"]

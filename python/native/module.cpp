@@ -33,4 +33,5 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   module.attr("version") = to_str(boxwright::version());
   bind_session(module);
   bind_detector(module);
+  bind_border_align(module);
 }

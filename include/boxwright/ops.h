@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "boxwright/tensor.h"
+
+namespace boxwright {
+
+/// BorderDet's BorderAlign: the greatest of `pool_size + 1` bilinear samples along each border of
+/// each box.
+///
+/// `input` is [N, 4C, H, W] of any floating type, in any layout. Its four blocks of C channels feed
+/// the top, left, bottom and right border. `boxes` is [N, K, 4]: x1, y1, x2, y2 in cells. Either
+/// both are float64 or neither is. The result is [N, C, K, 4], of the input's type, and has the
+/// same bits for any `threads` (0 means one per CPU).
+Tensor border_align(const TensorView& input, const TensorView& boxes, int64_t pool_size,
+                    int threads = 0);
+
+}  // namespace boxwright

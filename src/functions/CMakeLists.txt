@@ -1,0 +1,1 @@
+boxwright_layer(functions DEPENDS kernels)
