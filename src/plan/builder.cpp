@@ -119,11 +119,6 @@ View Builder::with_row_major(const View& view) {
                                         : copied(view, row_major_order(view.shape.size()));
 }
 
-View Builder::with_shape(const View& view, const Shape& shape) {
-  if (const std::optional<View> reshaped = view.reshaped(shape)) return *reshaped;
-  return *with_row_major(view).reshaped(shape);
-}
-
 void Builder::copy(const View& from, const View& to) {
   if (to.size() == 0 || from.coincides_with(to)) return;
   const StridedCopy loop(to.shape, to.strides, from.strides, size_of(to.type));

@@ -40,7 +40,6 @@ class Builder {
   /// These return the view itself if it will do, or else that of a copy.
   View with_channels_last(const Value* value);
   View with_row_major(const View& view);
-  View with_shape(const View& view, const Shape& shape);
 
   /// Adds a step that copies, unless the elements are there already.
   void copy(const View& from, const View& to);

@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "interpret/interpret.h"
 #include "rewrite/rewrite.h"
+#include "session/widen.h"
 
 namespace boxwright {
 namespace {
@@ -33,6 +34,7 @@ void prepare_for_inference(Graph& graph, std::span<const std::string> outputs) {
   if (!outputs.empty()) cut_at(graph, outputs);
   graph.remove_unused();
   check_supported(graph);
+  widen_float16(graph);
   simplify(graph);
 }
 

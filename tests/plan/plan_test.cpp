@@ -46,6 +46,15 @@ TEST(Plan, SplitSliceAndConcatBetweenConvolutionsCopyOnlyWhatPassesThrough) {
               ElementsAre("pointwise", "depthwise 3x3", "copy", "pointwise"));
 }
 
+TEST(Plan, AChannelShuffleIsOneCopy) {
+  GraphBuilder b;
+  Value* groups = b.op("Reshape", {channels_last_input(b, {2, 12, 3, 5}), b.ints({2, 2, 6, 3, 5})});
+  Value* swapped = b.op("Transpose", {groups}, {{"perm", Ints{0, 2, 1, 3, 4}}});
+  Value* shuffled = b.op("Reshape", {swapped, b.ints({2, 12, 3, 5})});
+  EXPECT_THAT(check_plan(b.finish({to_nhwc(b, same_conv(b, shuffled, 12, 8))})),
+              ElementsAre("copy", "pointwise"));
+}
+
 TEST(Plan, AResidualJoinsTheLaterConvolution) {
   GraphBuilder b;
   Value* x = channels_last_input(b, {2, 8, 5, 5});

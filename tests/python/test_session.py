@@ -147,3 +147,19 @@ def test_is_a_good_guest_in_a_process_that_forks(path):
     subprocess.run(
         [sys.executable, "-c", HOST_PROGRAM, path], env=environment, check=True, timeout=120
     )
+
+
+def test_a_float16_model_runs_on_the_tuned_kernels(path, command):
+    model = onnx.load(path)
+    for tensor in model.graph.initializer:
+        narrow = onnx.numpy_helper.to_array(tensor).astype(np.float16)
+        tensor.CopyFrom(onnx.numpy_helper.from_array(narrow, tensor.name))
+    for port in (model.graph.input[0], model.graph.output[0]):
+        port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    onnx.save(model, path)
+
+    feed = {"x": image(1, 3, 9, 7).astype(np.float16)}
+    (got,) = bw.InferenceSession(path).run(["y"], feed)
+    (want,) = ort.InferenceSession(path).run(["y"], feed)
+    np.testing.assert_allclose(got, want, rtol=2**-10, atol=1e-5, strict=True)  # One last place.
+    assert "dense 3x3 +Relu" in command("bench", path, "--runs", 1, "--profile").stdout

@@ -39,37 +39,41 @@ HWY_INLINE void prefetch(const float* from, int64_t ahead) {
   __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
-/// The first `count` lanes, and zeros. Touches no memory beyond them.
+/// The first `count` lanes, fewer than all, and zeros. Touches no memory beyond them.
 template <class D>
-HWY_INLINE hn::Vec<D> load_first(D d, const float* from, int64_t count) {
-#if HWY_MEM_OPS_MIGHT_FAULT
-  HWY_ALIGN float lanes[kLanes<D>] = {};
-  for (int64_t i = 0; i < kLanes<D>; ++i) lanes[i] = i < count ? from[i] : 0;
-  return hn::Load(d, lanes);
-#else
+HWY_INLINE hn::Vec<D> load_first(D d, [[maybe_unused]] const float* from,
+                                 [[maybe_unused]] int64_t count) {
+#if HWY_TARGET == HWY_AVX3
   return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+#else
+  // By halves: elsewhere a masked load may fault, and one through the stack stalls.
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (kLanes<D> > 1) {
+    const hn::Half<D> half;
+    const int64_t whole = count & (kLanes<D> / 2);
+    const auto rest = load_first(half, from + whole, count - whole);
+    return whole != 0 ? hn::Combine(d, rest, hn::LoadU(half, from))
+                      : hn::Combine(d, hn::Zero(half), rest);
+  }
+#endif
+  return hn::Zero(d);
 #endif
 }
 
-/// Stores the first `count` lanes. Touches no memory beyond them.
+/// Stores the first `count` lanes, fewer than all. Touches no memory beyond them.
 template <class D>
-HWY_INLINE void store_first(D d, hn::Vec<D> v, float* to, int64_t count) {
+HWY_INLINE void store_first([[maybe_unused]] D d, [[maybe_unused]] hn::Vec<D> v,
+                            [[maybe_unused]] float* to, [[maybe_unused]] int64_t count) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_SCALAR
   hn::BlendedStore(v, hn::FirstN(d, count), d, to);
 #else
   // By halves, because AVX2's masked store is microcoded on AMD.
-  if (count >= kLanes<D>) {
-    hn::StoreU(v, d, to);
-  } else if constexpr (kLanes<D> > 1) {
+  if constexpr (kLanes<D> > 1) {
     const hn::Half<D> half;
-    auto rest = hn::LowerHalf(half, v);
-    if (count >= kLanes<D> / 2) {
-      hn::StoreU(rest, half, to);
-      rest = hn::UpperHalf(half, v);
-      to += kLanes<D> / 2;
-      count -= kLanes<D> / 2;
-    }
-    store_first(half, rest, to, count);
+    const int64_t whole = count & (kLanes<D> / 2);
+    if (whole != 0) hn::StoreU(hn::LowerHalf(half, v), half, to);
+    store_first(half, whole != 0 ? hn::UpperHalf(half, v) : hn::LowerHalf(half, v), to + whole,
+                count - whole);
   }
 #endif
 }

@@ -34,6 +34,27 @@ void lower_split(const Node& node, Builder& builder) {
   }
 }
 
+void lower_reshape(const Node& node, Builder& builder) {
+  const View source = builder.view_of(node.input(0));
+  const Shape& shape = shape_of(node.output());
+  if (const std::optional<View> view = source.reshaped(shape)) {
+    builder.define(node.output(), *view);
+    return;
+  }
+  // Copy into a layout that can be seen in both shapes, as row-major always can. A channel shuffle
+  // ends here, and stays channels-last.
+  const auto has_both_shapes = [&](const View& view) {
+    return view.reshaped(source.shape).has_value();
+  };
+  const bool stays_channels_last = shape.size() == 4 &&
+                                   source.order().back() + 2 < std::ssize(source.shape) &&
+                                   has_both_shapes(View::dense(source.type, shape, kChannelsLast));
+  const View result = builder.place(
+      node.output(), stays_channels_last ? kChannelsLast : row_major_order(shape.size()),
+      has_both_shapes);
+  builder.copy(source, *result.reshaped(source.shape));
+}
+
 bool lower_slice(const Node& node, Builder& builder) {
   const auto ranges = ops::slice_ranges_of(node);
   if (!ranges) return false;
@@ -81,8 +102,7 @@ bool lower_movement(const Node& node, Builder& builder) {
     builder.define(node.output(),
                    builder.view_of(node.input(0)).transposed(ops::permutation_of(node)));
   } else if (is_reshaping(node)) {
-    builder.define(node.output(),
-                   builder.with_shape(builder.view_of(node.input(0)), shape_of(node.output())));
+    lower_reshape(node, builder);
   } else {
     return false;
   }
