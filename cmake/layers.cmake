@@ -29,6 +29,13 @@ function(boxwright_layer name)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(${target} STATIC ${sources})
   boxwright_compile_options(${target})
+  foreach(source IN LISTS sources)
+    # Highway can compile only one file per unit for every target.
+    file(STRINGS ${source} per_target REGEX "^#include <hwy/foreach_target.h>")
+    if(per_target)
+      set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    endif()
+  endforeach()
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include
                                               ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PUBLIC ${arg_LIBRARIES})
