@@ -6,6 +6,7 @@
 #include "boxwright/error.h"
 #include "boxwright/image.h"
 #include "boxwright/ops.h"
+#include "boxwright/optimize.h"
 #include "boxwright/session.h"
 #include "boxwright/tensor.h"
 #include "boxwright/version.h"

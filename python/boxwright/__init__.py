@@ -4,8 +4,19 @@ from boxwright import _native, ops
 from boxwright._detector import Detections, Detector
 from boxwright._errors import Error
 from boxwright._images import read_image
+from boxwright._optimize import OptimizeReport, optimize
 from boxwright._session import InferenceSession, TensorInfo
 
 __version__: str = _native.version
 
-__all__ = ["Detections", "Detector", "Error", "InferenceSession", "TensorInfo", "ops", "read_image"]
+__all__ = [
+    "Detections",
+    "Detector",
+    "Error",
+    "InferenceSession",
+    "OptimizeReport",
+    "TensorInfo",
+    "ops",
+    "optimize",
+    "read_image",
+]

@@ -7,6 +7,7 @@
 #include "boxwright/version.h"
 #include "cli/bench.h"
 #include "cli/detect.h"
+#include "cli/optimize.h"
 #include "cli/terminal.h"
 #include "recipe/builtin.h"
 
@@ -93,13 +94,44 @@ void add_bench(CLI::App& app, BenchArguments& arguments) {
   command.add_flag("--profile", arguments.profile, "Show each step's time, GMAC/s and kernel");
 }
 
+CLI::App* add_optimize(CLI::App& app, OptimizeArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("optimize", "Simplify a model and save it as ONNX");
+  OptimizeOptions& options = arguments.options;
+  command.add_option("model", arguments.model, "A model file")->required()->option_text("MODEL");
+  command.add_option("-o,--output", arguments.output, "The ONNX file to write")
+      ->required()
+      ->option_text("OUT.onnx");
+  const auto add_shapes = [&options](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const auto entry = parse_input_shape(text);
+      if (!entry || !options.input_shapes.insert(*entry).second) {
+        throw CLI::ValidationError(
+            "--input-shape", "expected NAME:1x3x320x320, once per input, got \"" + text + "\"");
+      }
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--input-shape", add_shapes, "Fix an input's dynamic axes; ? leaves one dynamic")
+      ->allow_extra_args(false)
+      ->option_text("NAME:1x3x320x320");
+  command.add_option("--opset", options.opset, "Convert to this opset (default: the model's own)")
+      ->option_text("N");
+  command.add_flag("--explain", options.explain, "List rules that nearly fired, and why not");
+  command.add_flag_callback(
+      "--no-verify", [&options] { options.verify = false; }, "Do not compare before and after");
+  return &command;
+}
+
 int run(int argc, char** argv) {
   CLI::App app("A compiler and runtime for object detectors", "boxwright");
   app.set_version_flag("--version", "boxwright " + std::string(version()));
   app.require_subcommand(1);
   DetectArguments detect_arguments;
+  OptimizeArguments optimize_arguments;
   BenchArguments bench_arguments;
   const CLI::App* detect_command = add_detect(app, detect_arguments);
+  const CLI::App* optimize_command = add_optimize(app, optimize_arguments);
   add_bench(app, bench_arguments);
   try {
     app.parse(argc, argv);
@@ -108,7 +140,11 @@ int run(int argc, char** argv) {
   }
 
   if (detect_command->parsed()) return detect(detect_arguments) ? 0 : kExitFailed;
-  bench(bench_arguments);
+  if (optimize_command->parsed()) {
+    optimize(optimize_arguments);
+  } else {
+    bench(bench_arguments);
+  }
   return 0;
 }
 

@@ -76,10 +76,16 @@ std::vector<std::byte> read_file(const fs::path& path, const Limit& size_limit) 
 }
 
 void write_file(const fs::path& path, std::span<const std::byte> content) {
+  write_file_in_pieces(path, {&content, 1});
+}
+
+void write_file_in_pieces(const fs::path& path,
+                          std::span<const std::span<const std::byte>> pieces) {
   with_context(path.native(), [&] {
     std::error_code ignored;
     if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
-      OpenFile(path, O_WRONLY, "write").write(content);
+      const OpenFile device(path, O_WRONLY, "write");
+      for (const auto piece : pieces) device.write(piece);
       return;
     }
     // Renaming onto a symbolic link would replace the link rather than its file.
@@ -89,7 +95,7 @@ void write_file(const fs::path& path, std::span<const std::byte> content) {
         target.parent_path() / fmt::format(".boxwright-{:08x}.partial", std::random_device{}());
     const OpenFile file(temporary, O_WRONLY | O_CREAT | O_EXCL, "write");
     try {
-      file.write(content);
+      for (const auto piece : pieces) file.write(piece);
       if (::fsync(file.descriptor()) != 0 || ::rename(temporary.c_str(), target.c_str()) != 0) {
         fail_with_errno("write");
       }

@@ -18,6 +18,10 @@ std::vector<std::byte> read_file(const std::filesystem::path& path, const Limit&
 /// Devices and pipes are written in place. Errors start with the path.
 void write_file(const std::filesystem::path& path, std::span<const std::byte> content);
 
+/// Likewise, for content that is too large to gather in one place first.
+void write_file_in_pieces(const std::filesystem::path& path,
+                          std::span<const std::span<const std::byte>> pieces);
+
 /// Says what the content is, if it is one of the things that people get in place of the file they
 /// meant to download: nothing, a Git LFS pointer or a web page.
 std::optional<std::string_view> describe_failed_download(std::span<const std::byte> content);

@@ -1,6 +1,7 @@
 #include "formats/protobuf.h"
 
 #include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
 
 #include <bit>
 #include <cstring>
@@ -57,7 +58,8 @@ bool ProtoReader::next() {
       reader.skip();
     }
     payload_ = {start, reader.data().data()};
-    rest_.remove_prefix(rest_.size() - reader.length());
+    encoded_ = rest_.substr(0, rest_.size() - reader.length());
+    rest_.remove_prefix(encoded_.size());
   });
   return true;
 }
@@ -95,6 +97,21 @@ void ProtoReader::append_to(std::vector<float>& values) const {
 
 void ProtoReader::append_to(std::vector<double>& values) const {
   append_fixed(wire_ == Wire::fixed64 ? payload_ : bytes(), values);
+}
+
+ProtoWriter& ProtoWriter::add(uint32_t field, int64_t value) {
+  protozero::pbf_writer(message_).add_int64(field, value);
+  return *this;
+}
+
+ProtoWriter& ProtoWriter::add(uint32_t field, float value) {
+  protozero::pbf_writer(message_).add_float(field, value);
+  return *this;
+}
+
+ProtoWriter& ProtoWriter::add(uint32_t field, std::string_view value) {
+  protozero::pbf_writer(message_).add_bytes(field, value.data(), value.size());
+  return *this;
 }
 
 }  // namespace boxwright

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace boxwright {
@@ -26,6 +28,9 @@ class ProtoReader {
   /// Also a string or a nested message.
   std::string_view bytes() const;
 
+  /// The whole field with its key, for copying into another message.
+  std::string_view encoded() const { return encoded_; }
+
   /// For repeated fields, packed or not.
   void append_to(std::vector<int64_t>& values) const;
   void append_to(std::vector<float>& values) const;
@@ -40,6 +45,28 @@ class ProtoReader {
   uint32_t number_ = 0;
   Wire wire_ = Wire::varint;
   std::string_view payload_;
+  std::string_view encoded_;
+};
+
+/// Appends fields to a protobuf message. A nested message goes in as bytes.
+class ProtoWriter {
+ public:
+  explicit ProtoWriter(std::string encoded_fields = {}) : message_(std::move(encoded_fields)) {}
+
+  ProtoWriter& integer(auto field, int64_t value) { return add(number(field), value); }
+  ProtoWriter& real(auto field, float value) { return add(number(field), value); }
+  ProtoWriter& bytes(auto field, std::string_view value) { return add(number(field), value); }
+
+  std::string take() { return std::move(message_); }
+
+ private:
+  static uint32_t number(auto field) { return static_cast<uint32_t>(field); }
+
+  ProtoWriter& add(uint32_t field, int64_t value);
+  ProtoWriter& add(uint32_t field, float value);
+  ProtoWriter& add(uint32_t field, std::string_view value);
+
+  std::string message_;
 };
 
 }  // namespace boxwright

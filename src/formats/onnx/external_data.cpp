@@ -76,6 +76,7 @@ Tensor ExternalData::read(const ExternalRange& range, DataType type, const Shape
     fail("external data \"{}\" is truncated: it has {} bytes, and {} are needed from offset {}",
          range.location, file_size, bytes, range.offset);
   }
+  files_.insert(file);
   bytes_read_ += bytes;
   limits::kExternalDataBytes.check(bytes_read_, "the model's external data");
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string_view>
 
 #include "boxwright/tensor.h"
@@ -26,10 +27,14 @@ class ExternalData {
 
   Tensor read(const ExternalRange& range, DataType type, const Shape& shape);
 
+  /// Those that have been read.
+  const std::set<std::filesystem::path>& files() const { return files_; }
+
  private:
   std::filesystem::path resolve(std::string_view location) const;
 
   std::filesystem::path model_;
+  std::set<std::filesystem::path> files_;
   uint64_t bytes_read_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 // The numbers that onnx.proto gives to the fields and enumerators we use.
 namespace boxwright::onnx {
@@ -8,8 +9,17 @@ namespace boxwright::onnx {
 inline constexpr int kOldestOpset = 7;
 inline constexpr int kNewestOpset = 29;
 
+/// An attribute of a foreign operator that Attribute cannot hold is kept as a string: its whole
+/// AttributeProto, under its name with this in front.
+inline constexpr std::string_view kEncodedPrefix = "encoded:";
+
 enum class ModelField : uint32_t {
   ir_version = 1,
+  producer_name = 2,
+  producer_version = 3,
+  domain = 4,
+  model_version = 5,
+  doc_string = 6,
   graph = 7,
   opset_import = 8,
   metadata_props = 14,
@@ -25,9 +35,12 @@ enum class GraphField : uint32_t {
   node = 1,
   name = 2,
   initializer = 5,
+  doc_string = 10,
   input = 11,
   output = 12,
+  value_info = 13,
   sparse_initializer = 15,
+  metadata_props = 16,
 };
 
 enum class FunctionField : uint32_t {
@@ -47,8 +60,10 @@ enum class NodeField : uint32_t {
   name = 3,
   op_type = 4,
   attribute = 5,
+  doc_string = 6,
   domain = 7,
   overload = 8,
+  metadata_props = 9,
 };
 
 enum class AttributeField : uint32_t {
@@ -61,9 +76,12 @@ enum class AttributeField : uint32_t {
   floats = 7,
   ints = 8,
   strings = 9,
+  tensors = 10,
+  graphs = 11,
   type = 20,
   ref_attr_name = 21,
   sparse_tensor = 22,
+  sparse_tensors = 23,
 };
 
 enum class AttributeType : int64_t {
@@ -76,6 +94,7 @@ enum class AttributeType : int64_t {
   reals = 6,
   integers = 7,
   strings = 8,
+  graphs = 10,
   sparse_tensor = 11,
 };
 
@@ -98,7 +117,7 @@ enum class DataLocation : int64_t { internal = 0, external = 1 };
 
 enum class SparseTensorField : uint32_t { values = 1, indices = 2, dims = 3 };
 
-enum class ValueInfoField : uint32_t { name = 1, type = 2 };
+enum class ValueInfoField : uint32_t { name = 1, type = 2, doc_string = 3, metadata_props = 4 };
 
 enum class TypeField : uint32_t {
   tensor_type = 1,

@@ -94,17 +94,42 @@ void parse_type(std::string_view message, ValueInfoProto& info) {
   }
 }
 
-ValueInfoProto parse_value_info(std::string_view message, std::string_view role) {
+/// Runs `body`, and returns the Error if that meets something well formed that we cannot hold.
+std::optional<Error> refusal_of(const auto& body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::unsupported) throw;
+    return error;
+  }
+  return std::nullopt;
+}
+
+/// ONNX needs types only on the main graph's ports. Elsewhere, one that we cannot hold is dropped.
+ValueInfoProto parse_value_info(std::string_view message, std::string_view role, bool needs_type) {
   ValueInfoProto info;
   std::string_view type;
   for (ProtoReader reader(message); reader.next();) {
     switch (reader.field<ValueInfoField>()) {
       case ValueInfoField::name: info.name = reader.bytes(); break;
       case ValueInfoField::type: type = reader.bytes(); break;
+      case ValueInfoField::doc_string:
+      case ValueInfoField::metadata_props: info.notes += reader.encoded(); break;
     }
   }
+  const auto describe = [&] { return fmt::format("{} \"{}\"", role, info.name); };
+  const auto parse = [&] { with_context(describe, [&] { parse_type(type, info); }); };
+  if (needs_type) {
+    parse();
+  } else if (refusal_of(parse)) {
+    return {info.name};
+  }
+  return info;
+}
+
+ValueInfoProto parse_port(std::string_view message, std::string_view role, size_t depth) {
+  ValueInfoProto info = parse_value_info(message, role, depth == 0);
   if (info.name.empty()) fail("an {} of the graph has no name", role);
-  with_context(fmt::format("{} \"{}\"", role, info.name), [&] { parse_type(type, info); });
   return info;
 }
 
@@ -120,7 +145,19 @@ struct AttributeFields {
   Ints integers;
   Floats reals;
   Strings strings;
+  /// Whether it may refer to other files, or to values by name.
+  bool has_references = false;
 };
+
+bool is_sparse_external(std::string_view message) {
+  for (ProtoReader reader(message); reader.next();) {
+    const auto field = reader.field<SparseTensorField>();
+    const bool is_tensor =
+        field == SparseTensorField::values || field == SparseTensorField::indices;
+    if (is_tensor && is_external(reader.bytes())) return true;
+  }
+  return false;
+}
 
 AttributeFields parse_attribute_fields(std::string_view message) {
   using enum AttributeType;
@@ -135,7 +172,9 @@ AttributeFields parse_attribute_fields(std::string_view message) {
       case AttributeField::f: present = real, fields.real = reader.real(); break;
       case AttributeField::i: present = integer, fields.integer = reader.integer(); break;
       case AttributeField::s: present = string, fields.bytes = reader.bytes(); break;
-      case AttributeField::t: present = tensor, fields.bytes = reader.bytes(); break;
+      case AttributeField::t: present = tensor, fields.bytes = reader.bytes(); [[fallthrough]];
+      case AttributeField::tensors: fields.has_references |= is_external(reader.bytes()); break;
+      case AttributeField::graphs: fields.has_references = true; break;
       case AttributeField::g: present = graph, fields.bytes = reader.bytes(); break;
       case AttributeField::floats: present = reals, reader.append_to(fields.reals); break;
       case AttributeField::ints: present = integers, reader.append_to(fields.integers); break;
@@ -144,6 +183,9 @@ AttributeFields parse_attribute_fields(std::string_view message) {
         break;
       case AttributeField::sparse_tensor:
         present = sparse_tensor, fields.bytes = reader.bytes();
+        [[fallthrough]];
+      case AttributeField::sparse_tensors:
+        fields.has_references |= is_sparse_external(reader.bytes());
         break;
     }
   }
@@ -164,11 +206,19 @@ class Parser {
         case GraphField::name: graph.name = reader.bytes(); break;
         case GraphField::node: graph.nodes.push_back(parse_node(reader.bytes(), depth)); break;
         case GraphField::input:
-          graph.inputs.push_back(parse_value_info(reader.bytes(), "input"));
+          graph.inputs.push_back(parse_port(reader.bytes(), "input", depth));
           break;
         case GraphField::output:
-          graph.outputs.push_back(parse_value_info(reader.bytes(), "output"));
+          graph.outputs.push_back(parse_port(reader.bytes(), "output", depth));
+          graph.declared[graph.outputs.back().name] = graph.outputs.back().type;
           break;
+        case GraphField::value_info: {
+          ValueInfoProto info = parse_value_info(reader.bytes(), "value", false);
+          graph.declared.emplace(info.name, std::move(info.type));
+          break;
+        }
+        case GraphField::doc_string:
+        case GraphField::metadata_props: graph.notes += reader.encoded(); break;
         case GraphField::initializer:
           graph.initializers.push_back(tensors_.dense(reader.bytes()));
           break;
@@ -206,6 +256,8 @@ class Parser {
     });
   }
 
+  const TensorDecoder& tensors() const { return tensors_; }
+
  private:
   NodeProto parse_node(std::string_view message, size_t depth) {
     limits::kGraphNodes.check(++node_count_, "the graph");
@@ -220,6 +272,8 @@ class Parser {
         case NodeField::input: node.inputs.push_back(reader.bytes()); break;
         case NodeField::output: node.outputs.push_back(reader.bytes()); break;
         case NodeField::attribute: attributes.push_back(reader.bytes()); break;
+        case NodeField::doc_string:
+        case NodeField::metadata_props: node.notes += reader.encoded(); break;
       }
     }
     if (node.op.name.empty()) fail("node \"{}\" names no operator", node.label());
@@ -242,7 +296,12 @@ class Parser {
       return fmt::format("{}: attribute \"{}\"", owner ? owner->describe() : "a function",
                          attribute.name);
     };
-    attribute.value = with_context(describe, [&] { return take_value(fields); });
+    attribute.refusal = with_context(
+        describe, [&] { return refusal_of([&] { attribute.value = take_value(fields); }); });
+    if ((attribute.refusal || fields.type == AttributeType::sparse_tensor) &&
+        !fields.has_references) {
+      attribute.encoded = message;
+    }
     return attribute;
   }
 
@@ -257,6 +316,7 @@ class Parser {
       case AttributeType::reals: return std::move(fields.reals);
       case AttributeType::strings: return std::move(fields.strings);
       case AttributeType::undefined: fail("it has neither a type nor a value");
+      case AttributeType::graphs: fail(ErrorKind::unsupported, "a list of graphs is not supported");
       default:
         fail(ErrorKind::unsupported, "attribute type {} is not supported",
              static_cast<int64_t>(fields.type));
@@ -288,6 +348,11 @@ ModelProto parse_model(std::string_view message, const std::filesystem::path& pa
       case ModelField::opset_import: parse_opset(reader.bytes(), model.opsets); break;
       case ModelField::graph: graphs.push_back(reader.bytes()); break;
       case ModelField::functions: functions.push_back(reader.bytes()); break;
+      case ModelField::producer_name:
+      case ModelField::producer_version:
+      case ModelField::domain:
+      case ModelField::model_version:
+      case ModelField::doc_string: model.notes += reader.encoded(); break;
       case ModelField::metadata_props: {
         const auto [key, value] = parse_entry(reader.bytes());
         model.metadata[std::string(key)] = value;
@@ -306,6 +371,8 @@ ModelProto parse_model(std::string_view message, const std::filesystem::path& pa
   Parser parser(path);
   for (const std::string_view function : functions) parser.parse_function(function, model);
   model.graph = parser.parse_graph(graphs[0], 0);
+  const auto& data_files = parser.tensors().data_files();
+  model.data_files.assign(data_files.begin(), data_files.end());
   return model;
 }
 

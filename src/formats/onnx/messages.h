@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "boxwright/error.h"
 #include "formats/onnx/tensors.h"
 #include "graph/attributes.h"
 #include "graph/tensor_type.h"
@@ -27,6 +28,10 @@ struct AttributeProto {
   std::string_view reference;
   std::unique_ptr<GraphProto> graph;
   Attribute value;
+  /// Why there is no value. It is an error only once an operator needs one.
+  std::optional<Error> refusal;
+  /// The whole message, if `value` does not do it justice and it can be copied to another file.
+  std::string_view encoded;
 };
 
 /// What a node calls. The standard domain is always spelled "".
@@ -45,6 +50,8 @@ struct NodeProto {
   Names inputs;
   Names outputs;
   std::vector<AttributeProto> attributes;
+  /// As in OnnxSource.
+  std::string notes;
 
   /// As in Node.
   std::string_view label() const;
@@ -56,6 +63,7 @@ struct ValueInfoProto {
   TensorType type;
   /// As in Port.
   std::vector<std::string> dim_names;
+  std::string notes;
 };
 
 struct GraphProto {
@@ -67,6 +75,9 @@ struct GraphProto {
   std::vector<NodeProto> nodes;
   /// What this graph and its subgraphs read but do not define.
   Names outer_names;
+  /// What the file claims about the results of nodes.
+  std::map<std::string_view, TensorType> declared;
+  std::string notes;
 };
 
 struct FunctionProto {
@@ -81,6 +92,8 @@ struct ModelProto {
   std::map<std::string, std::string> metadata;
   std::map<OperatorId, FunctionProto> functions;
   GraphProto graph;
+  std::string notes;
+  std::vector<std::filesystem::path> data_files;
 };
 
 /// `path` is where to look for external data.

@@ -8,6 +8,7 @@
 #include "core/limits.h"
 #include "core/tensor.h"
 #include "formats/expansion.h"
+#include "formats/onnx/fields.h"
 #include "formats/onnx/messages.h"
 
 namespace boxwright::onnx {
@@ -172,13 +173,32 @@ class Linker {
     for (const auto& [name, tensor] : proto.initializers) {
       if (!scope.values.contains(name)) define(name, graph.add_constant(tensor), scope);
     }
+    if (depth == 0) {
+      has_dynamic_inputs_ = std::ranges::any_of(
+          graph.inputs(), [](const Port& port) { return !port.value->type.is_static(); });
+    }
     add_nodes(proto, scope, depth);
+    declare_types(proto, scope);
     for (const ValueInfoProto& output : proto.outputs) {
       Port port = make_port(output);
       port.declared = output.type;
       port.value = with_context("an output of the graph", [&] { return scope.find(output.name); });
       if (port.value == nullptr) fail("output \"{}\" is an omitted input", output.name);
       graph.add_output(std::move(port));
+    }
+  }
+
+  /// Inference overrules these, so they count only for operators that have no definition.
+  void declare_types(const GraphProto& proto, const Scope& scope) {
+    for (const auto& [name, type] : proto.declared) {
+      meter_.charge(sizeof(Value));
+      const auto entry = scope.values.find(name);
+      Value* value = entry != scope.values.end() ? entry->second : nullptr;
+      if (value == nullptr || value->producer() == nullptr) continue;
+      value->type = type;
+      // People make inputs dynamic by editing them, and leave the other shapes as they were.
+      if (has_dynamic_inputs_ && type.is_static())
+        std::ranges::fill(*value->type.shape, kUnknownDim);
     }
   }
 
@@ -242,7 +262,14 @@ class Linker {
     Captures captures;
     std::map<std::string_view, Frame> subgraphs;
     for (const auto& [name, bound] : bind_attributes(node, scope)) {
-      meter_.charge(name.size() + copy_cost(bound.proto->value));
+      meter_.charge(name.size() + copy_cost(bound.proto->value) + bound.proto->encoded.size());
+      if (!node.op.domain.empty() && !bound.proto->encoded.empty()) {
+        attributes.set(std::string(kEncodedPrefix).append(name), std::string(bound.proto->encoded));
+        continue;
+      }
+      if (const auto& refusal = bound.proto->refusal) {
+        fail(refusal->kind(), "attribute \"{}\": {}", name, refusal->what());
+      }
       if (!bound.proto->graph) {
         attributes.set(std::string(name), bound.proto->value);
         continue;
@@ -308,8 +335,35 @@ class Linker {
 
   const ModelProto& model_;
   uint64_t node_count_ = 0;
+  bool has_dynamic_inputs_ = false;
   ExpansionMeter meter_;
 };
+
+OnnxSource source_of(const ModelProto& proto) {
+  OnnxSource source{proto.ir_version, proto.data_files, proto.notes, proto.graph.notes};
+  for (const auto* ports : {&proto.graph.inputs, &proto.graph.outputs}) {
+    for (const ValueInfoProto& port : *ports) {
+      if (!port.notes.empty()) source.port_notes.emplace(port.name, port.notes);
+    }
+  }
+  for (const NodeProto& node : proto.graph.nodes) {
+    if (!node.notes.empty()) source.node_notes.emplace(node.label(), node.notes);
+  }
+  return source;
+}
+
+std::vector<std::string> frozen_inputs(const GraphProto& proto, const Graph& graph) {
+  std::vector<std::string> frozen;
+  auto kept = graph.inputs().begin();
+  for (const ValueInfoProto& input : proto.inputs) {
+    if (kept != graph.inputs().end() && kept->name == input.name) {
+      ++kept;
+    } else {
+      frozen.emplace_back(input.name);
+    }
+  }
+  return frozen;
+}
 
 }  // namespace
 
@@ -319,7 +373,8 @@ Model read_model(std::string_view content, const std::filesystem::path& path) {
   for (const ValueInfoProto& input : proto.graph.inputs) {
     if (input.type.element == DataType::undefined) fail("input \"{}\" has no type", input.name);
   }
-  Model model{Linker(proto).link(), {}, std::move(proto.metadata)};
+  Model model{Linker(proto).link(), {}, std::move(proto.metadata), {}, source_of(proto)};
+  model.frozen_inputs = frozen_inputs(proto.graph, model.graph);
   for (const auto& [domain, version] : proto.opsets) model.opsets.emplace(domain, version);
   for (const auto& [id, function] : proto.functions) {
     for (const auto& [domain, version] : function.opsets) model.opsets.emplace(domain, version);

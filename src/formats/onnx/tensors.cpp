@@ -138,6 +138,10 @@ std::pair<std::string_view, std::string_view> parse_entry(std::string_view messa
   return entry;
 }
 
+bool is_external(std::string_view message) {
+  return parse_tensor(message).location == DataLocation::external;
+}
+
 NamedTensor TensorDecoder::dense(std::string_view message) {
   const TensorProto proto = parse_tensor(message);
   const auto describe = [&] { return fmt::format("tensor \"{}\"", proto.name); };

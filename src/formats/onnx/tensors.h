@@ -16,6 +16,9 @@ DataType element_type_of(int64_t code);
 /// The key and value of a StringStringEntryProto.
 std::pair<std::string_view, std::string_view> parse_entry(std::string_view message);
 
+/// Whether a TensorProto keeps its data in another file.
+bool is_external(std::string_view message);
+
 struct NamedTensor {
   std::string_view name;
   Tensor tensor;
@@ -31,6 +34,8 @@ class TensorDecoder {
 
   /// From a SparseTensorProto, with its zeros filled in.
   NamedTensor sparse(std::string_view message);
+
+  const std::set<std::filesystem::path>& data_files() const { return external_.files(); }
 
  private:
   ExternalData external_;

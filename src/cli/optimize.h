@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "boxwright/optimize.h"
+
+namespace boxwright::cli {
+
+struct OptimizeArguments {
+  std::string model;
+  std::string output;
+  OptimizeOptions options;
+};
+
+/// Reads "NAME:1x3x320x320", where "?" leaves an axis dynamic. Nothing if it is malformed.
+std::optional<std::pair<std::string, Shape>> parse_input_shape(std::string_view text);
+
+void optimize(const OptimizeArguments& arguments);
+
+}  // namespace boxwright::cli

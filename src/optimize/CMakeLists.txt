@@ -1,0 +1,1 @@
+boxwright_layer(optimize DEPENDS formats rewrite)

@@ -1,0 +1,124 @@
+#include "optimize/pipeline.h"
+
+#include "core/error.h"
+#include "formats/load.h"
+#include "formats/onnx/encode.h"
+#include "formats/onnx/fields.h"
+#include "formats/onnx/read.h"
+#include "formats/onnx/write.h"
+#include "optimize/opset.h"
+#include "optimize/ports.h"
+
+namespace boxwright {
+namespace optimizer {
+namespace {
+
+/// For a model that has no opset of its own: old enough for nearly every runtime and accelerator.
+constexpr int kDefaultOpset = 13;
+
+int choose_opset(const Model& model, std::optional<int> asked) {
+  const bool has_own = model.onnx && model.opsets.contains("");
+  const int oldest = has_own ? model.opsets.at("") : onnx::kOldestOpset;
+  if (!asked) return has_own ? oldest : kDefaultOpset;
+  if (*asked < onnx::kOldestOpset || *asked > onnx::kNewestOpset) {
+    fail(ErrorKind::unsupported, "cannot write opset {}; choose one from {} to {}", *asked, oldest,
+         onnx::kNewestOpset);
+  }
+  if (*asked < oldest) {
+    fail(ErrorKind::unsupported,
+         "cannot convert from opset {} down to {}; export the model again with that opset", oldest,
+         *asked);
+  }
+  return *asked;
+}
+
+void count_operators(const Graph& graph, std::map<std::string, int>& counts) {
+  for (const Node& node : graph.nodes()) {
+    ++counts[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
+    for (const auto& [name, attribute] : node.attributes) {
+      if (const auto* inner = std::get_if<Subgraph>(&attribute)) count_operators(**inner, counts);
+    }
+  }
+}
+
+/// The graph that a reader of the file will get, but under the names that it has now: the file has
+/// its own, which verification could take for those of other values.
+Graph read_back(const Model& model) {
+  if (!onnx::fits_in_one_file(model.graph)) return model.graph.clone();
+  Graph graph = onnx::read_model(onnx::encode_model(model), {}).graph;
+  auto source = model.graph.nodes().begin();
+  for (Node& node : graph.nodes()) {
+    const bool is_extra = source == model.graph.nodes().end();
+    for (size_t i = 0; i < node.outputs().size(); ++i) {
+      node.output(i)->name = is_extra ? "" : source->output(i)->name;
+    }
+    if (!is_extra) ++source;
+  }
+  return graph;
+}
+
+std::string describe_frozen(const std::vector<std::string>& names) {
+  if (names.size() == 1) {
+    return fmt::format("the weight \"{}\" was listed as an input, and is now a constant", names[0]);
+  }
+  return fmt::format("{} weights, such as \"{}\", were listed as inputs, and are now constants",
+                     names.size(), names[0]);
+}
+
+}  // namespace
+
+OptimizeReport optimize_model(Model& model, const OptimizeOptions& options,
+                              const Simplifier& simplifier) {
+  Graph& graph = model.graph;
+  OptimizeReport report;
+  report.opset = choose_opset(model, options.opset);
+  count_operators(graph, report.operators_before);
+  if (!model.frozen_inputs.empty()) report.warnings.push_back(describe_frozen(model.frozen_inputs));
+  fix_input_shapes(graph, options.input_shapes);
+  graph.remove_unused();
+  name_results(graph);
+  const Graph before = graph.clone();
+
+  const SimplifyReport simplified = simplifier(graph, {.explain = options.explain});
+  report.fired = simplified.fired;
+  for (const auto& [rule, node, reason] : simplified.near_misses) {
+    report.near_misses.push_back({rule, node, reason});
+  }
+  convert_to_opset(graph, report.opset);
+  model.opsets[""] = report.opset;
+
+  Verdict verdict;
+  if (options.verify) {
+    const Graph written = read_back(model);
+    count_operators(written, report.operators_after);
+    verdict = verify(before, written);
+  } else {
+    count_operators(graph, report.operators_after);
+  }
+  if (verdict.counterexample) {
+    fail(ErrorKind::unsupported, "{}; nothing was written. Please report this bug in boxwright",
+         blame(before, *verdict.counterexample, simplifier, simplified.history));
+  }
+  report.verified = verdict.is_complete;
+  report.largest_difference = verdict.largest_difference;
+  report.warnings.insert(report.warnings.end(), verdict.warnings.begin(), verdict.warnings.end());
+  declare_outputs(graph, verdict.output_shapes, options.input_shapes.empty());
+  return report;
+}
+
+}  // namespace optimizer
+
+OptimizeReport optimize(const std::filesystem::path& model, const std::filesystem::path& output,
+                        const OptimizeOptions& options) {
+  Model loaded = load_model(model);
+  std::error_code absent;
+  if (!loaded.onnx && std::filesystem::equivalent(model, output, absent)) {
+    fail("{}: only an ONNX model can be optimized in place; choose another name", output.native());
+  }
+  OptimizeReport report =
+      with_context(model.native(), [&] { return optimizer::optimize_model(loaded, options); });
+  report.data_file = onnx::write_model(loaded, output);
+  return report;
+}
+
+}  // namespace boxwright
