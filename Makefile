@@ -33,7 +33,7 @@ test: dev .venv/requirements-torch.done
 	$(DEV_PYTHON) -m pytest
 
 ## Runs the tests that take minutes or install more packages.
-test-slow: dev .venv/requirements-torch.done
+test-slow: dev .venv/requirements-torch.done .venv/requirements-slow.done
 	$(DEV_PYTHON) -m pytest -m slow
 
 lint: .venv/requirements-dev.done .venv/requirements-torch.done
@@ -60,6 +60,7 @@ sanitize:
 ## Times boxwright beside ONNX Runtime and OpenVINO, and BorderAlign beside grid_sample.
 bench: dev .venv/requirements-bench.done .venv/requirements-torch.done
 	$(DEV_PYTHON) bench/compare.py $(BENCH)
+	$(if $(BENCH),,$(DEV_PYTHON) bench/optimized_in_onnxruntime.py)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/border_align.py)
 
 clean:

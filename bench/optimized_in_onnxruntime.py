@@ -1,0 +1,64 @@
+"""Times MTCNN, as TensorFlow exports it, in ONNX Runtime before and after `boxwright optimize`."""
+
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import boxwright as bw
+import peers
+from compare import REFERENCE_MODELS, check, processor
+from peers import Array, Network
+
+FOLDER = REFERENCE_MODELS / "mtcnn-onnx-abs"
+# The first stage sees a whole picture, and the other two a batch of its candidates.
+SHAPES = {"pnet.onnx": (1, 288, 384, 3), "rnet.onnx": (64, 24, 24, 3), "onet.onnx": (16, 48, 48, 3)}
+WARM_UP_RUNS = 5
+RUNS = 200
+
+
+def medians(networks: list[Network], x: Array) -> list[float]:
+    """In milliseconds. The networks take turns, so that a noisy machine slows each alike."""
+    times: list[list[float]] = [[] for _ in networks]
+    for _ in range(WARM_UP_RUNS + RUNS):
+        for network, runs in zip(networks, times, strict=True):
+            start = time.perf_counter()
+            network(x)
+            runs.append(time.perf_counter() - start)
+    return [1e3 * statistics.median(runs[WARM_UP_RUNS:]) for runs in times]
+
+
+def measure(source: Path, target: Path, shape: tuple[int, ...]) -> str:
+    report = bw.optimize(source, target)
+    x = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
+    networks = [peers.open_onnxruntime(path.read_bytes(), 1) for path in (source, target)]
+    check(
+        "the optimized model",
+        networks[1](x),
+        peers.open_onnxruntime(source.read_bytes(), 1, optimize=False)(x),
+    )
+    before, after = medians(networks, x)
+    nodes = [sum(counts.values()) for counts in (report.operators_before, report.operators_after)]
+    return (
+        f"| {source.stem} | {'x'.join(map(str, shape))} | {nodes[0]} | {nodes[1]} "
+        f"| {before:.2f} | {after:.2f} | {before / after:.2f} |"
+    )
+
+
+def main() -> None:
+    if not FOLDER.is_dir():
+        sys.exit("../shared/models is absent")
+    print(f"{processor()}; {peers.versions()}")
+    print(f"\n{FOLDER.name} in ONNX Runtime on 1 thread, median milliseconds\n")
+    print("| network | input | nodes before | nodes after | before | after | before / after |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, shape in SHAPES.items():
+            print(measure(FOLDER / name, Path(scratch) / name, shape), flush=True)
+
+
+if __name__ == "__main__":
+    main()
