@@ -35,12 +35,17 @@ bool is_read_outside(const Value& value, const Match& match) {
          });
 }
 
-int64_t constant_bytes(const Graph& graph) {
-  int64_t bytes = 0;
-  for (const Value& value : graph.values()) {
-    if (value.constant() != nullptr) bytes += static_cast<int64_t>(value.constant()->byte_size());
-  }
-  return bytes;
+/// A number in a pattern matches a constant of any rank, but must not raise that of its reader.
+bool has_number_of_high_rank(const Match& match) {
+  return std::ranges::any_of(match.nodes(), [&](const Node* node) {
+    size_t number_rank = 0, other_rank = 0;
+    for (const Value* input : node->inputs()) {
+      if (input == nullptr || !input->type.shape) continue;
+      size_t& rank = match.is_number(input) ? number_rank : other_rank;
+      rank = std::max(rank, input->type.shape->size());
+    }
+    return number_rank > other_rank;
+  });
 }
 
 /// A replacement's constants take the place of the matched ones, unless those have other readers.
@@ -99,20 +104,18 @@ class Worklist {
 
 class Engine {
  public:
-  Engine(Graph& graph, std::span<const Rule> rules) : graph_(graph), rules_(rules) {
+  Engine(Graph& graph, std::span<const Rule> rules, Job& job) : graph_(graph), job_(job) {
     for (const Rule& rule : rules) {
+      if (rule.helps_only_others && job.options.for_runtime) continue;
+      for (const std::string& op_type : rule.pattern.symbol->op_types) {
+        rules_by_root_[op_type].push_back(&rule);
+      }
       pattern_depth_ = std::max(pattern_depth_, depth_of(rule.pattern));
       pattern_size_ = std::max(pattern_size_, size_of(rule.pattern));
     }
   }
 
-  void run(SimplifyReport& report, size_t max_rewrites) {
-    graph_.remove_unused();
-    // One budget covers this first folding and all that follows.
-    budget_.bytes += constant_bytes(graph_);
-    fold_constants(graph_);
-    budget_.bytes -= constant_bytes(graph_);
-
+  void run() {
     for (Node& node : graph_.nodes()) worklist_.push_back(&node, 1);
     while (const auto entry = worklist_.pop()) {
       Node& node = *entry->node;
@@ -122,44 +125,51 @@ class Engine {
       }
       infer_types(node);
       if (try_folding(node)) continue;
-      if (report.history.size() >= max_rewrites) continue;
-      const std::string label = node.label();
-      for (const Rule& rule : rules_) {
-        if (!try_rule(rule, node)) continue;
-        ++report.fired[rule.name];
-        report.history.push_back({rule.name, label});
-        break;
+      for (const Rule* rule : rules_for(node)) {
+        if (!job_.may_fire() || try_rule(*rule, node)) break;
       }
     }
     graph_.remove_unused();
   }
 
-  void explain(SimplifyReport& report) const {
+  void explain() const {
     for (Node& node : graph_.nodes()) {
-      for (const Rule& rule : rules_) {
+      for (const Rule* rule : rules_for(node)) {
         std::optional<std::string> reason;
-        find_match(rule.pattern, node, [&](const Match& match) {
-          reason = find_refusal(rule, match);
-          return true;
+        find_match(rule->pattern, node, [&](const Match& match) {
+          reason = find_refusal(*rule, match);
+          return reason != "";
         });
-        if (reason) report.near_misses.push_back({rule.name, node.label(), *reason});
+        if (reason && !reason->empty()) {
+          job_.report.near_misses.push_back({rule->name, node.label(), *reason});
+        }
       }
     }
   }
 
  private:
+  std::span<const Rule* const> rules_for(const Node& node) const {
+    const auto entry = rules_by_root_.find(node.op_type);
+    if (entry == rules_by_root_.end()) return {};
+    return entry->second;
+  }
+
   bool try_folding(Node& node) {
     std::vector<Node*> readers;
     for (const Value* output : node.outputs()) {
       for (const Use& use : output->uses()) readers.push_back(use.node);
     }
-    if (!fold_node(graph_, node, budget_)) return false;
+    if (!job_.fold(graph_, node)) return false;
     for (Node* reader : readers) worklist_.push_back(reader, pattern_depth_);
     remove_dead(node);
     return true;
   }
 
+  /// Absent if the rule may fire, and empty if the match is not worth reporting.
   std::optional<std::string> find_refusal(const Rule& rule, const Match& match) const {
+    for (const Guard& guard : rule.guards) {
+      if (guard.refusal.empty() && !guard.holds(match)) return "";
+    }
     for (const Node* node : match.nodes()) {
       for (const Value* output : node->outputs()) {
         const bool may_be_read = node == &match.root() ? output == node->output()  //
@@ -170,9 +180,10 @@ class Engine {
       }
     }
     for (const Guard& guard : rule.guards) {
-      if (!guard.holds(match)) return guard.refusal;
+      if (!guard.refusal.empty() && !guard.holds(match)) return guard.refusal;
     }
-    if (shared_constant_bytes(match) > std::max<int64_t>(budget_.bytes, 0)) {
+    if (has_number_of_high_rank(match)) return "a constant raises the rank";
+    if (shared_constant_bytes(match) > std::max<int64_t>(job_.room(), 0)) {
       return "copying its shared constants would exceed the limit on folding";
     }
     return std::nullopt;
@@ -184,7 +195,8 @@ class Engine {
       return find_match(rule.pattern, root, [&](const Match& m) { return !find_refusal(rule, m); });
     });
     if (!match) return false;
-    budget_.bytes -= shared_constant_bytes(*match);
+    job_.reserve(shared_constant_bytes(*match));
+    job_.fire(rule.name, root);
 
     Rewriter rewriter(std::move(*match), graph_);
     Value* result = with_context(describe, [&] { return rule.replacement(rewriter); });
@@ -228,22 +240,21 @@ class Engine {
   }
 
   Graph& graph_;
-  std::span<const Rule> rules_;
+  Job& job_;
+  std::unordered_map<std::string_view, std::vector<const Rule*>> rules_by_root_;
   int pattern_depth_ = 1;
   size_t pattern_size_ = 0;
   Worklist worklist_;
-  FoldBudget budget_;
 };
 
 }  // namespace
 
-SimplifyReport apply_rules(Graph& graph, std::span<const Rule> rules,
-                           const SimplifyOptions& options) {
-  SimplifyReport report;
-  Engine engine(graph, rules);
-  engine.run(report, options.max_rewrites);
-  if (options.explain) engine.explain(report);
-  return report;
+void apply_rules(Graph& graph, std::span<const Rule> rules, Job& job) {
+  Engine(graph, rules, job).run();
+}
+
+void explain_rules(Graph& graph, std::span<const Rule> rules, Job& job) {
+  Engine(graph, rules, job).explain();
 }
 
 }  // namespace boxwright::rewrite

@@ -2,14 +2,16 @@
 
 #include <span>
 
-#include "rewrite/rewrite.h"
+#include "rewrite/job.h"
 #include "rewrite/rule.h"
 
 namespace boxwright::rewrite {
 
-/// simplify(), with a choice of rules. Where several fit a node, the first fires. Each must make
-/// the graph simpler by some measure that no other undoes.
-SimplifyReport apply_rules(Graph& graph, std::span<const Rule> rules,
-                           const SimplifyOptions& options);
+/// Applies rules to an inferred graph until none fires. Where several fit a node, the first fires.
+/// Each must make the graph simpler by some measure that no other undoes.
+void apply_rules(Graph& graph, std::span<const Rule> rules, Job& job);
+
+/// Reports each place where a pattern matches but its rule refuses.
+void explain_rules(Graph& graph, std::span<const Rule> rules, Job& job);
 
 }  // namespace boxwright::rewrite

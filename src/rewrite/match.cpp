@@ -1,11 +1,33 @@
 #include "rewrite/match.h"
 
+#include <algorithm>
 #include <bit>
 #include <cassert>
+#include <cmath>
 
 #include "interpret/interpret.h"
+#include "rewrite/facts.h"
 
 namespace boxwright::rewrite {
+namespace {
+
+bool equals_number(const Tensor& constant, double number) {
+  return constant.size() == 1 && is_floating(constant.type()) &&
+         std::abs(to_vector<double>(constant)[0] - number) <=
+             epsilon_of(constant.type()) * std::abs(number);
+}
+
+bool has_operator(const Node& node, const Symbol& symbol) {
+  return std::ranges::any_of(symbol.op_types, [&](const std::string& op) { return node.is(op); });
+}
+
+}  // namespace
+
+bool Match::is_number(const Value* value) const {
+  return std::ranges::any_of(bindings_, [&](const auto& binding) {
+    return binding.second == value && binding.first->number;
+  });
+}
 
 Value* Match::find(const Symbol* symbol) const {
   for (const auto& [bound, value] : bindings_) {
@@ -36,6 +58,7 @@ class Matcher {
     if (value == nullptr) return pattern.is_optional && rest();
     const Symbol& symbol = *pattern.symbol;
     if (symbol.kind == Symbol::Kind::constant && value->constant() == nullptr) return false;
+    if (symbol.number && !equals_number(*value->constant(), *symbol.number)) return false;
     if (const Value* bound = match.find(&symbol)) return bound == value && rest();
 
     match.bindings_.emplace_back(&symbol, value);
@@ -55,7 +78,7 @@ class Matcher {
   /// Adds the value's producer to the match, if it has the pattern's operator.
   bool enter(const Pattern& pattern, Value* value, const Rest& rest) {
     Node* node = value != nullptr ? value->producer() : nullptr;
-    if (node == nullptr || !node->is(pattern.symbol->op_type) || node->output() != value ||
+    if (node == nullptr || !has_operator(*node, *pattern.symbol) || node->output() != value ||
         !is_supported(*node)) {
       return false;
     }
@@ -94,7 +117,7 @@ class Matcher {
 
 std::optional<Match> find_match(const Pattern& pattern, Node& root,
                                 const std::function<bool(const Match&)>& accept) {
-  if (!root.is(pattern.symbol->op_type) || root.outputs().empty()) return std::nullopt;
+  if (!has_operator(root, *pattern.symbol) || root.outputs().empty()) return std::nullopt;
   Matcher matcher;
   if (!matcher.fit(pattern, root.output(), [&] { return accept(matcher.match); })) {
     return std::nullopt;

@@ -19,6 +19,8 @@ class Match {
   /// The value itself, or a node's result. Null if omitted or not in the pattern.
   Value* find(const Symbol* symbol) const;
   bool has(const Leaf& leaf) const { return find(leaf.symbol.get()) != nullptr; }
+  /// Whether the value matched an exactly().
+  bool is_number(const Value* value) const;
 
   /// The node whose result the whole pattern stands for.
   Node& root() const { return *nodes_.front(); }

@@ -17,9 +17,12 @@ namespace boxwright::rewrite {
 struct Symbol {
   enum class Kind { value, constant, node };
   Kind kind = Kind::value;
-  /// For a node: its operator, and the opset that a replacement needs, or 0 for the matched one's.
-  std::string op_type;
+  /// For a node: the operators that it may have. A replacement uses the first.
+  Strings op_types;
+  /// The opset that a replacement needs, or 0 for the matched one's.
   int opset = 0;
+  /// For a constant that must be this one number.
+  std::optional<double> number;
 };
 
 struct Pattern {
@@ -39,6 +42,8 @@ struct Sample {
   std::optional<Tensor> value;
   /// For an Op.
   Attributes attributes;
+  /// Which of its operators, if not the first.
+  std::string op_type;
 };
 
 /// The symbols that stand for a tensor.
@@ -62,6 +67,7 @@ struct Const : Leaf {
 class Op {
  public:
   explicit Op(std::string op_type, int opset = 0);
+  static Op any_of(Strings op_types);
 
   template <class... Operands>
   Pattern operator()(const Operands&... operands) const {
@@ -69,12 +75,16 @@ class Op {
   }
 
   Sample with(Attributes attributes) const;
+  Sample as(std::string op_type, Attributes attributes = {}) const;
 
   const Symbol* symbol() const { return symbol_.get(); }
 
  private:
   std::shared_ptr<const Symbol> symbol_;
 };
+
+/// A floating constant of one element, which is this number to the precision of its type.
+Pattern exactly(double number);
 
 /// An operand that the node may omit.
 Pattern optional(Pattern operand);

@@ -27,6 +27,9 @@ struct Firing {
 struct SimplifyOptions {
   /// Whether to fill SimplifyReport::near_misses.
   bool explain = false;
+  /// The graph is about to run here, not to be saved. So quantized and half-precision weights are
+  /// expanded, and rules that help only other runtimes are left out.
+  bool for_runtime = false;
   /// Stops after this many firings, which are the first of those that a full run makes. Folding
   /// constants and removing what is unused do not count.
   size_t max_rewrites = std::numeric_limits<size_t>::max();

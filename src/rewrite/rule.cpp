@@ -1,5 +1,7 @@
 #include "rewrite/rule.h"
 
+#include "rewrite/facts.h"
+
 namespace boxwright::rewrite {
 
 Value* Rewriter::add(Operation operation, std::vector<Value*> inputs) {
@@ -12,7 +14,7 @@ Value* Rewriter::add(Operation operation, std::vector<Value*> inputs) {
 Value* Rewriter::add(const Pattern& expression) {
   const Symbol& symbol = *expression.symbol;
   if (symbol.kind != Symbol::Kind::node) return find(&symbol);
-  const Operation operation{symbol.op_type, symbol.opset};
+  const Operation operation{symbol.op_types.front(), symbol.opset};
   std::vector<Value*> inputs;
   for (const Pattern& operand : expression.operands) {
     if (expression.is_chain && inputs.size() == 2) inputs = {add(operation, inputs)};
@@ -28,6 +30,15 @@ Rule& Rule::match(Pattern left_side) {
 
 Rule& Rule::when(Condition holds, std::string refusal, Example near_miss) {
   guards.push_back({std::move(holds), std::move(refusal), std::move(near_miss)});
+  return *this;
+}
+
+Rule& Rule::where(Condition holds, Example mismatch) {
+  return when(std::move(holds), "", std::move(mismatch));
+}
+
+Rule& Rule::only_for_saving() {
+  helps_only_others = true;
   return *this;
 }
 
@@ -48,6 +59,16 @@ Rule& Rule::rewrite(Replacement build) {
 Rule& Rule::example(Example samples) {
   examples.push_back(std::move(samples));
   return *this;
+}
+
+Condition is_single_or_half(const Var& x) {
+  return [=](const Match& m) {
+    return m[x]->type.element == DataType::float32 || m[x]->type.element == DataType::float16;
+  };
+}
+
+Condition fits(const Const& constant, const Var& x) {
+  return [=](const Match& m) { return fits_within(m[constant].shape(), m[x]->type.shape); };
 }
 
 Condition has_known_rank(const Var& x) {

@@ -34,7 +34,7 @@ using Example = std::vector<Sample>;
 
 struct Guard {
   Condition holds;
-  /// What is wrong if it does not hold.
+  /// What is wrong if it does not hold. Empty for a condition that is part of the pattern.
   std::string refusal;
   Example near_miss;
 };
@@ -49,18 +49,27 @@ struct Rule {
   Replacement replacement;
   std::vector<Example> examples;
   bool allows_other_readers = false;
+  bool helps_only_others = false;
 
   Rule& match(Pattern left_side);
+  /// Narrows the pattern. It is tried before the guards, and a failure is no near miss.
+  Rule& where(Condition holds, Example mismatch);
   /// Guards are tried in order, so each may rely on those before it.
   Rule& when(Condition holds, std::string refusal, Example near_miss);
   /// Fires even if something else reads an inner value, whose node then stays. Only for rules that
   /// do not repeat that node's work.
   Rule& even_if_shared();
+  /// For a rule that would cost our own runtime a copy.
+  Rule& only_for_saving();
   Rule& rewrite(Pattern right_side);
   Rule& rewrite(Replacement build);
   Rule& example(Example samples);
 };
 
+/// Float32 or float16: the types for which stock runtimes have the fused operators.
+Condition is_single_or_half(const Var& x);
+/// Whether the constant broadcasts to x without enlarging it.
+Condition fits(const Const& constant, const Var& x);
 Condition has_known_rank(const Var& x);
 Condition has_rank(const Var& x, size_t rank);
 Condition operator&&(Condition a, Condition b);

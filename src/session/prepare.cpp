@@ -35,7 +35,7 @@ void prepare_for_inference(Graph& graph, std::span<const std::string> outputs) {
   graph.remove_unused();
   check_supported(graph);
   widen_float16(graph);
-  simplify(graph);
+  simplify(graph, {.for_runtime = true});
 }
 
 }  // namespace boxwright

@@ -13,15 +13,9 @@ namespace {
 
 using test::GraphBuilder;
 using test::op_types;
+using test::permute;
+using test::simplified;
 using testing::ElementsAre;
-
-/// Simplifies a copy, and checks that it computes the same.
-Graph simplified(const Graph& graph) {
-  Graph copy = graph.clone();
-  simplify(copy);
-  test::expect_equivalent(graph, copy);
-  return copy;
-}
 
 Value* conv(GraphBuilder& g, Value* x) {
   return g.op("Conv", {x, g.random({3, 3, 3, 3}, -0.3F, 0.3F)}, {{"pads", Ints{1, 1, 1, 1}}});
@@ -30,10 +24,6 @@ Value* conv(GraphBuilder& g, Value* x) {
 Value* batch_norm(GraphBuilder& g, Value* x) {
   return g.op("BatchNormalization",
               {x, g.random({3}), g.random({3}), g.random({3}), g.random({3}, 0.5F, 2)});
-}
-
-Value* permute(GraphBuilder& g, Value* x, Ints permutation) {
-  return g.op("Transpose", {x}, {{"perm", std::move(permutation)}});
 }
 
 TEST(Matching, TakesAProductInAnyOrderAndBracketing) {
@@ -76,7 +66,7 @@ TEST(Engine, TriesOtherOrdersWhenAGuardRefusesAndFoldsWhatItAdds) {
     Value* second = g.random({small_first ? 3 : 1});
     const Graph before = g.finish({g.op("Add", {g.op("Add", {g.input({3}), first}), second})});
     Graph after = before.clone();
-    apply_rules(after, {&rule, 1}, {});
+    test::apply_alone(rule, after);
     EXPECT_THAT(op_types(after), ElementsAre("Add"));
     test::expect_equivalent(before, after);
   }
@@ -158,7 +148,9 @@ TEST(Simplify, CopiesSharedWeightsOnlyWithinTheFoldingLimit) {
   GraphBuilder g;
   Value* y = g.input({1, 16, 2, 2});
   Value* kibibyte = g.random({16, 16, 1, 1});
-  for (int i = 0; i < 5; ++i) y = g.op("Mul", {g.op("Conv", {y, kibibyte}), g.scalar(0.5F)});
+  for (int i = 0; i < 5; ++i) {
+    y = g.op("Relu", {g.op("Mul", {g.op("Conv", {y, kibibyte}), g.scalar(0.5F)})});
+  }
   Graph graph = g.finish({y});
   setenv("BOXWRIGHT_MAX_FOLDED_BYTES", "2500", 1);
   EXPECT_EQ(simplify(graph).fired["fold-mul-into-conv"], 2);

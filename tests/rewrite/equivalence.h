@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "interpret/interpret.h"
+#include "rewrite/engine.h"
 #include "support/graph_builder.h"
 
 namespace boxwright::test {
@@ -18,6 +19,27 @@ inline void expect_equivalent(const Graph& before, const Graph& after) {
     // Folding moves a rounding, and a sum of some tens of products shows it.
     EXPECT_TRUE(is_close(got[i], want[i], 1e-4)) << "output " << i;
   }
+}
+
+/// Simplifies a copy, and checks that it computes the same.
+inline Graph simplified(const Graph& graph, const SimplifyOptions& options = {}) {
+  Graph copy = graph.clone();
+  simplify(copy, options);
+  expect_equivalent(graph, copy);
+  return copy;
+}
+
+/// Applies one rule, with no other rule or pass, and explains where it refused.
+inline SimplifyReport apply_alone(const rewrite::Rule& rule, Graph& graph) {
+  rewrite::Job job({});
+  infer_types(graph);
+  rewrite::apply_rules(graph, {&rule, 1}, job);
+  rewrite::explain_rules(graph, {&rule, 1}, job);
+  return job.report;
+}
+
+inline Value* permute(GraphBuilder& g, Value* x, Ints permutation) {
+  return g.op("Transpose", {x}, {{"perm", std::move(permutation)}});
 }
 
 }  // namespace boxwright::test

@@ -37,6 +37,7 @@ class Instance {
   }
 
   Value* build_leaf(const Symbol& symbol) {
+    if (symbol.number) return builder_.scalar(static_cast<float>(*symbol.number));
     const Sample& sample = samples_.at(&symbol);
     if (sample.value) return builder_.constant(*sample.value);
     if (symbol.kind == Symbol::Kind::constant) {
@@ -49,16 +50,21 @@ class Instance {
   }
 
   Value* build_node(const Pattern& pattern) {
-    const std::string& op_type = pattern.symbol->op_type;
+    const Sample sample = samples_[pattern.symbol.get()];
+    const std::string op_type =
+        sample.op_type.empty() ? pattern.symbol->op_types[0] : sample.op_type;
     std::vector<Value*> inputs;
     inputs.reserve(pattern.operands.size());
     for (const Pattern& operand : pattern.operands) inputs.push_back(build(operand));
+    while (inputs.back() == nullptr) inputs.pop_back();
     if (!pattern.is_chain) {
-      return builder_.op(op_type, inputs, samples_[pattern.symbol.get()].attributes);
+      return builder_.op(op_type, inputs, sample.attributes);
     }
-    if (mirrored_) std::ranges::reverse(inputs);
     Value* total = inputs[0];
-    for (size_t i = 1; i < inputs.size(); ++i) total = builder_.op(op_type, {total, inputs[i]});
+    for (size_t i = 1; i < inputs.size(); ++i) {
+      total = builder_.op(
+          op_type, mirrored_ ? std::vector{inputs[i], total} : std::vector{total, inputs[i]});
+    }
     return total;
   }
 
@@ -72,9 +78,7 @@ class EveryRule : public testing::TestWithParam<size_t> {
  protected:
   const Rule& rule = all_rules()[GetParam()];
 
-  SimplifyReport apply(Graph& graph) const {
-    return apply_rules(graph, {&rule, 1}, {.explain = true});
-  }
+  SimplifyReport apply(Graph& graph) const { return test::apply_alone(rule, graph); }
 };
 
 TEST_P(EveryRule, KeepsTheResultOfEachExample) {
@@ -84,8 +88,8 @@ TEST_P(EveryRule, KeepsTheResultOfEachExample) {
       SCOPED_TRACE(testing::Message() << "example " << i << (mirrored ? ", mirrored" : ""));
       const Graph before = Instance(rule, rule.examples[i], mirrored).graph;
       Graph after = before.clone();
-      EXPECT_EQ(apply(after).fired[rule.name], 1);
-      EXPECT_LT(after.nodes().size(), before.nodes().size());
+      EXPECT_EQ(apply(after).history.size(), 1);
+      EXPECT_LE(after.nodes().size(), before.nodes().size());
       test::expect_equivalent(before, after);
     }
   }
@@ -96,9 +100,10 @@ TEST_P(EveryRule, RefusesEachNearMissForItsOwnReason) {
     SCOPED_TRACE(guard.refusal);
     Graph graph = Instance(rule, guard.near_miss).graph;
     const SimplifyReport report = apply(graph);
-    EXPECT_THAT(report.fired, testing::IsEmpty());
-    EXPECT_THAT(report.near_misses,
-                testing::ElementsAre(testing::Field(&NearMiss::reason, guard.refusal)));
+    EXPECT_THAT(report.history, testing::IsEmpty());
+    Strings reasons;
+    for (const NearMiss& miss : report.near_misses) reasons.push_back(miss.reason);
+    EXPECT_EQ(reasons, guard.refusal.empty() ? Strings{} : Strings{guard.refusal});
   }
 }
 
@@ -112,7 +117,7 @@ TEST_P(EveryRule, LeavesInnerValuesAndConstantsIntactForOtherReaders) {
       }
     }
     Graph after = before.clone();
-    const bool fired = !apply(after).fired.empty();
+    const bool fired = !apply(after).history.empty();
     EXPECT_EQ(fired, constants || rule.allows_other_readers || before.nodes().size() == 1);
     // Built again, because a clone shares its constants' storage and would hide an edit.
     const Graph untouched = Instance(rule, rule.examples.back()).graph;
@@ -126,7 +131,7 @@ INSTANTIATE_TEST_SUITE_P(Rewrite, EveryRule, testing::Range<size_t>(0, all_rules
                          [](const testing::TestParamInfo<size_t>& index) {
                            std::string name = all_rules()[index.param].name;
                            std::ranges::replace(name, '-', '_');
-                           return name;
+                           return name + "_" + std::to_string(index.index);
                          });
 
 }  // namespace

@@ -170,7 +170,7 @@ constexpr Arithmetic kArithmetic[] = {
 
 Rule fold_arithmetic(const Layer& layer, const Arithmetic& arithmetic) {
   const Const c;
-  const auto fits = [=](const Match& m) {
+  const auto is_channel_vector = [=](const Match& m) {
     return is_per_channel(m[c].shape(), m[layer.w].rank(), layer.channels(m));
   };
   const ChannelMaps maps = [=](const Match& m) {
@@ -182,7 +182,7 @@ Rule fold_arithmetic(const Layer& layer, const Arithmetic& arithmetic) {
   };
   return after(layer, arithmetic.name, arithmetic.pattern(layer.pattern(), c),
                {c.like(layer.channel_shape())})
-      .when(fits, "the constant is not one value per channel", {c.like({4, 1})})
+      .when(is_channel_vector, "the constant is not one value per channel", {c.like({4, 1})})
       .when(is_finite(maps), kNotFinite, {c.equal_to(make_scalar(std::nanf("")))})
       .rewrite([=](Rewriter& r) { return absorb(r, layer, maps(r)); })
       .example({c.like({})});

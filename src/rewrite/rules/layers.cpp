@@ -3,6 +3,7 @@
 
 #include "core/tensor.h"
 #include "ops/parameters.h"
+#include "rewrite/facts.h"
 #include "rewrite/rules/rules.h"
 
 namespace boxwright::rewrite {
@@ -66,19 +67,13 @@ Rule fold_pad_into_conv() {
                 widths.equal_to(make_vector(Ints{1, 2}))});
 }
 
-/// Whether `addend` provably broadcasts to `shape`.
-bool fits_within(const std::optional<Shape>& addend, const Shape& shape) {
-  if (!addend || addend->size() > shape.size()) return false;
-  return std::equal(addend->rbegin(), addend->rend(), shape.rbegin(),
-                    [](int64_t a, int64_t b) { return a == 1 || (a == b && a != kUnknownDim); });
-}
-
 Rule fuse_gemm() {
   const Var a, b, c;
   const Op matmul{"MatMul"}, gemm{"Gemm"};
   const auto is_float = [=](const Match& m) { return is_floating(m[a]->type.element); };
-  const auto keeps_shape = [=](const Match& m) {
-    return fits_within(m[c]->type.shape, {m[a]->type.shape->front(), m[b]->type.shape->back()});
+  const auto is_bias = [=](const Match& m) {
+    return fits_within(m[c]->type.shape,
+                       Shape{m[a]->type.shape->front(), m[b]->type.shape->back()});
   };
   constexpr DataType kInt = DataType::int32;
   return Rule{"fuse-gemm"}
@@ -86,7 +81,7 @@ Rule fuse_gemm() {
       .when(has_rank(a, 2) && has_rank(b, 2), "a factor is not a matrix", {a.like({2, 3, 4})})
       .when(is_float, "the factors are not floating point",
             {a.like({3, 4}, kInt), b.like({4, 5}, kInt), c.like({5}, kInt)})
-      .when(keeps_shape, "the addend may enlarge the product", {a.like({1, 4}), c.like({3, 5})})
+      .when(is_bias, "the addend may enlarge the product", {a.like({1, 4}), c.like({3, 5})})
       .rewrite(gemm(a, b, c))
       .example({a.like({3, 4}), b.like({4, 5}), c.like({5})})
       .example({c.like({3, 1})})
