@@ -51,7 +51,8 @@ class ProtoReader {
 /// Appends fields to a protobuf message. A nested message goes in as bytes.
 class ProtoWriter {
  public:
-  explicit ProtoWriter(std::string encoded_fields = {}) : message_(std::move(encoded_fields)) {}
+  ProtoWriter() = default;
+  explicit ProtoWriter(std::string encoded_fields) : message_(std::move(encoded_fields)) {}
 
   ProtoWriter& integer(auto field, int64_t value) { return add(number(field), value); }
   ProtoWriter& real(auto field, float value) { return add(number(field), value); }

@@ -16,6 +16,9 @@
 namespace boxwright::optimizer {
 namespace {
 
+/// In tolerances. For float32 it comes to a thousandth of an output's peak.
+constexpr double kNoticeable = 50;
+
 /// The values of a run that are still to be read. One that could not be computed is absent.
 template <class Item>
 class LiveValues {
@@ -241,9 +244,12 @@ class Replay {
     const Tensor* got = live_.find(port.value);
     const bool agrees = check(got, *want, fmt::format("output \"{}\"", port.name));
     if (want->overflowed && !want->is_finite && want->peak == 0) note_overflow();
-    if (got != nullptr && (agrees || !want->overflowed)) {
-      result_.largest_difference =
-          std::max(result_.largest_difference.value_or(0), distance(*got, want->tensor));
+    if (got == nullptr || (!agrees && want->overflowed)) return;
+    const double difference = distance(*got, want->tensor);
+    result_.largest_difference = std::max(result_.largest_difference.value_or(0), difference);
+    if (!agrees && difference > kNoticeable * want->tolerance && !result_.noticeable_difference) {
+      result_.noticeable_difference =
+          fmt::format("output \"{}\" {}", port.name, describe_difference(*got, *want).value_or(""));
     }
   }
 

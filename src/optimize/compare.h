@@ -22,6 +22,8 @@ struct Comparison {
   std::optional<std::string> difference;
   /// Why some of the graph could not be compared, as a clause.
   std::optional<std::string> gap;
+  /// The first output that differs by enough for a user to notice, as a clause.
+  std::optional<std::string> noticeable_difference;
   /// Over the outputs that could be compared.
   std::optional<double> largest_difference;
   /// The shapes that the original gave, by output.

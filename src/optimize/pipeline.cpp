@@ -45,7 +45,10 @@ void count_operators(const Graph& graph, std::map<std::string, int>& counts) {
 /// its own, which verification could take for those of other values.
 Graph read_back(const Model& model) {
   if (!onnx::fits_in_one_file(model.graph)) return model.graph.clone();
-  Graph graph = onnx::read_model(onnx::encode_model(model), {}).graph;
+  Model read = onnx::read_model(onnx::encode_model(model), {});
+  // A rewrite can turn an input with a default into what our reader takes for a weight.
+  if (!read.frozen_inputs.empty()) return model.graph.clone();
+  Graph graph = std::move(read.graph);
   auto source = model.graph.nodes().begin();
   for (Node& node : graph.nodes()) {
     const bool is_extra = source == model.graph.nodes().end();
@@ -87,14 +90,9 @@ OptimizeReport optimize_model(Model& model, const OptimizeOptions& options,
   convert_to_opset(graph, report.opset);
   model.opsets[""] = report.opset;
 
-  Verdict verdict;
-  if (options.verify) {
-    const Graph written = read_back(model);
-    count_operators(written, report.operators_after);
-    verdict = verify(before, written);
-  } else {
-    count_operators(graph, report.operators_after);
-  }
+  const Graph written = read_back(model);
+  count_operators(written, report.operators_after);
+  const Verdict verdict = options.verify ? verify(before, written) : Verdict{};
   if (verdict.counterexample) {
     fail(ErrorKind::unsupported, "{}; nothing was written. Please report this bug in boxwright",
          blame(before, *verdict.counterexample, simplifier, simplified.history));
@@ -112,6 +110,10 @@ OptimizeReport optimize(const std::filesystem::path& model, const std::filesyste
                         const OptimizeOptions& options) {
   Model loaded = load_model(model);
   std::error_code absent;
+  // Writing would say so too, but only after all the work.
+  if (output.has_parent_path() && !std::filesystem::is_directory(output.parent_path(), absent)) {
+    fail(ErrorKind::not_found, "{}: cannot write: its folder does not exist", output.native());
+  }
   if (!loaded.onnx && std::filesystem::equivalent(model, output, absent)) {
     fail("{}: only an ONNX model can be optimized in place; choose another name", output.native());
   }

@@ -53,10 +53,10 @@ std::optional<std::string> run_trial(const Graph& before, const Graph& after,
       verdict.counterexample = {inputs, *stepwise.difference};
       return std::nullopt;
     }
-    if (verdict.warnings.empty()) {
+    if (result.noticeable_difference && verdict.warnings.empty()) {
       verdict.warnings.push_back(
           fmt::format("every step agrees, but the model magnifies rounding: run end to end, {}",
-                      *result.difference));
+                      *result.noticeable_difference));
     }
     // Outputs of different shapes have no distance.
     if (std::isinf(result.largest_difference.value_or(0))) result = stepwise;

@@ -10,6 +10,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper, parser
 
 import boxwright as bw
+from optimize_support import open_in_onnxruntime, optimize_checked
 
 DTYPES = ["float16", "float32", "float64", "bool"] + [
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -198,8 +199,7 @@ def test_damage_gives_an_error_or_a_result(load, text, feeds):
     assert 0 < refused < 2000
 
 
-def check_runs(path, case):
-    session = bw.InferenceSession(path)
+def check_runs(path, case, session):
     assert [output.name for output in session.get_outputs()] == case["outputs"]
     reference = np.load(path.parent / case["reference"])
     for run in range(case["runs"]):
@@ -220,9 +220,17 @@ def check_is_refused(path, case):
 
 
 @pytest.mark.parametrize("index", range(41))
-def test_awkward_and_broken_files(shared, index):
+def test_awkward_and_broken_files(shared, tmp_path, index):
     folder = shared / "inputs/models"
     cases = json.loads((folder / "expected.json").read_text())["files"]
     assert len(cases) == 41
     name, case = list(cases.items())[index]
-    (check_runs if case["expect"] == "run" else check_is_refused)(folder / name, case)
+    path = folder / name
+    if case["expect"] != "run":
+        check_is_refused(path, case)
+        return
+    check_runs(path, case, bw.InferenceSession(path))
+    optimized = tmp_path / "optimized.onnx"
+    assert optimize_checked(path, optimized).verified
+    check_runs(path, case, bw.InferenceSession(optimized))
+    check_runs(path, case, open_in_onnxruntime(optimized))

@@ -5,6 +5,7 @@
 #include <limits>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "boxwright/version.h"
 #include "core/error.h"
@@ -196,11 +197,11 @@ class Encoder {
       }
     }
 
-    std::unordered_map<std::string_view, const Port*> listed;
+    std::unordered_set<std::string_view> listed;
     for (size_t i = 0; i < ports.outputs.size(); ++i) {
       const Port& port = graph.outputs()[i];
       const std::string& name = ports.outputs[i];
-      if (listed.emplace(name, &port).second && name != names.at(port.value)) {
+      if (listed.insert(name).second && name != names.at(port.value)) {
         ProtoWriter copy;
         copy.bytes(NodeField::input, names.at(port.value)).bytes(NodeField::output, name);
         message.bytes(GraphField::node, copy.bytes(NodeField::op_type, "Identity").take());
@@ -256,8 +257,20 @@ class Encoder {
       import_domain(node);
     }
     const auto captures = std::span(inputs).last(node.capture_count);
+    std::map<std::string_view, ProtoWriter> graph_lists;
     for (const auto& [name, value] : node.attributes) {
-      message.bytes(NodeField::attribute, encode_attribute(name, value, captures));
+      const auto* graph = std::get_if<Subgraph>(&value);
+      if (graph != nullptr && name.starts_with(kListedPrefix)) {
+        const std::string_view rest = std::string_view(name).substr(kListedPrefix.size());
+        graph_lists[rest.substr(0, rest.rfind(':'))].bytes(AttributeField::graphs,
+                                                           encode_subgraph(**graph, captures));
+      } else {
+        message.bytes(NodeField::attribute, encode_attribute(name, value, captures));
+      }
+    }
+    for (auto& [name, list] : graph_lists) {
+      list.integer(AttributeField::type, static_cast<int64_t>(AttributeType::graphs));
+      message.bytes(NodeField::attribute, list.bytes(AttributeField::name, name).take());
     }
     return message.take();
   }

@@ -13,6 +13,9 @@ inline constexpr int kNewestOpset = 29;
 /// AttributeProto, under its name with this in front.
 inline constexpr std::string_view kEncodedPrefix = "encoded:";
 
+/// A list of graphs is kept as one attribute for each, named "listed:NAME:00000000" and so on.
+inline constexpr std::string_view kListedPrefix = "listed:";
+
 enum class ModelField : uint32_t {
   ir_version = 1,
   producer_name = 2,

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/limits.h"
 #include "formats/onnx/fields.h"
+#include "formats/onnx/refusal.h"
 #include "formats/onnx/sort.h"
 #include "formats/protobuf.h"
 
@@ -49,84 +50,6 @@ void check_standard_opset(const Opsets& opsets) {
   }
 }
 
-void parse_dimension(std::string_view message, ValueInfoProto& info) {
-  int64_t size = 0;
-  std::string_view name;
-  for (ProtoReader reader(message); reader.next();) {
-    switch (reader.field<DimensionField>()) {
-      case DimensionField::dim_value: size = reader.integer(); break;
-      case DimensionField::dim_param: name = reader.bytes(); break;
-    }
-  }
-  // Exporters write an unknown size as a name, as nothing, as -1 and as 0.
-  info.type.shape->push_back(size > 0 ? size : kUnknownDim);
-  info.dim_names.emplace_back(size > 0 ? "" : name);
-  limits::kTensorRank.check(info.dim_names.size(), "it");
-}
-
-void parse_tensor_type(std::string_view message, ValueInfoProto& info) {
-  for (ProtoReader reader(message); reader.next();) {
-    switch (reader.field<TensorTypeField>()) {
-      case TensorTypeField::elem_type:
-        if (reader.integer() != 0) info.type.element = element_type_of(reader.integer());
-        break;
-      case TensorTypeField::shape:
-        if (!info.type.shape) info.type.shape.emplace();
-        for (ProtoReader shape(reader.bytes()); shape.next();) {
-          if (shape.field<ShapeField>() == ShapeField::dim) parse_dimension(shape.bytes(), info);
-        }
-        break;
-    }
-  }
-}
-
-void parse_type(std::string_view message, ValueInfoProto& info) {
-  for (ProtoReader reader(message); reader.next();) {
-    switch (reader.field<TypeField>()) {
-      case TypeField::tensor_type: parse_tensor_type(reader.bytes(), info); break;
-      case TypeField::sequence_type:
-      case TypeField::map_type:
-      case TypeField::sparse_tensor_type:
-      case TypeField::optional_type:
-        fail(ErrorKind::unsupported,
-             "sequences, maps, optionals and sparse tensors are not supported; use plain tensors");
-    }
-  }
-}
-
-/// Runs `body`, and returns the Error if that meets something well formed that we cannot hold.
-std::optional<Error> refusal_of(const auto& body) {
-  try {
-    body();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::unsupported) throw;
-    return error;
-  }
-  return std::nullopt;
-}
-
-/// ONNX needs types only on the main graph's ports. Elsewhere, one that we cannot hold is dropped.
-ValueInfoProto parse_value_info(std::string_view message, std::string_view role, bool needs_type) {
-  ValueInfoProto info;
-  std::string_view type;
-  for (ProtoReader reader(message); reader.next();) {
-    switch (reader.field<ValueInfoField>()) {
-      case ValueInfoField::name: info.name = reader.bytes(); break;
-      case ValueInfoField::type: type = reader.bytes(); break;
-      case ValueInfoField::doc_string:
-      case ValueInfoField::metadata_props: info.notes += reader.encoded(); break;
-    }
-  }
-  const auto describe = [&] { return fmt::format("{} \"{}\"", role, info.name); };
-  const auto parse = [&] { with_context(describe, [&] { parse_type(type, info); }); };
-  if (needs_type) {
-    parse();
-  } else if (refusal_of(parse)) {
-    return {info.name};
-  }
-  return info;
-}
-
 ValueInfoProto parse_port(std::string_view message, std::string_view role, size_t depth) {
   ValueInfoProto info = parse_value_info(message, role, depth == 0);
   if (info.name.empty()) fail("an {} of the graph has no name", role);
@@ -145,7 +68,8 @@ struct AttributeFields {
   Ints integers;
   Floats reals;
   Strings strings;
-  /// Whether it may refer to other files, or to values by name.
+  std::vector<std::string_view> graphs;
+  /// Whether it refers to other files.
   bool has_references = false;
 };
 
@@ -174,7 +98,7 @@ AttributeFields parse_attribute_fields(std::string_view message) {
       case AttributeField::s: present = string, fields.bytes = reader.bytes(); break;
       case AttributeField::t: present = tensor, fields.bytes = reader.bytes(); [[fallthrough]];
       case AttributeField::tensors: fields.has_references |= is_external(reader.bytes()); break;
-      case AttributeField::graphs: fields.has_references = true; break;
+      case AttributeField::graphs: present = graphs, fields.graphs.push_back(reader.bytes()); break;
       case AttributeField::g: present = graph, fields.bytes = reader.bytes(); break;
       case AttributeField::floats: present = reals, reader.append_to(fields.reals); break;
       case AttributeField::ints: present = integers, reader.append_to(fields.integers); break;
@@ -289,9 +213,16 @@ class Parser {
     AttributeProto attribute{fields.name, fields.reference};
     if (!fields.reference.empty()) return attribute;
     if (fields.type == AttributeType::graph) {
-      attribute.graph = std::make_unique<GraphProto>(parse_graph(fields.bytes, depth + 1));
-      return attribute;
+      fields.graphs = {fields.bytes};
+    } else if (fields.type != AttributeType::graphs) {
+      fields.graphs.clear();
     }
+    attribute.is_list = fields.type == AttributeType::graphs;
+    for (const std::string_view graph : fields.graphs) {
+      limits::kGraphNodes.check(++node_count_, "the graph");
+      attribute.graphs.push_back(parse_graph(graph, depth + 1));
+    }
+    if (!attribute.graphs.empty()) return attribute;
     const auto describe = [&] {
       return fmt::format("{}: attribute \"{}\"", owner ? owner->describe() : "a function",
                          attribute.name);
@@ -316,7 +247,6 @@ class Parser {
       case AttributeType::reals: return std::move(fields.reals);
       case AttributeType::strings: return std::move(fields.strings);
       case AttributeType::undefined: fail("it has neither a type nor a value");
-      case AttributeType::graphs: fail(ErrorKind::unsupported, "a list of graphs is not supported");
       default:
         fail(ErrorKind::unsupported, "attribute type {} is not supported",
              static_cast<int64_t>(fields.type));

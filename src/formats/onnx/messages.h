@@ -3,13 +3,14 @@
 #include <compare>
 #include <filesystem>
 #include <map>
-#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "boxwright/error.h"
 #include "formats/onnx/tensors.h"
+#include "formats/onnx/value_info.h"
 #include "graph/attributes.h"
 #include "graph/tensor_type.h"
 
@@ -21,12 +22,13 @@ using Opsets = std::map<std::string_view, int>;
 
 struct GraphProto;
 
-/// A reference, a graph or a plain value.
+/// A reference, graphs or a plain value.
 struct AttributeProto {
   std::string_view name;
   /// In a function: which of the caller's attributes gives the value.
   std::string_view reference;
-  std::unique_ptr<GraphProto> graph;
+  std::vector<GraphProto> graphs;
+  bool is_list = false;
   Attribute value;
   /// Why there is no value. It is an error only once an operator needs one.
   std::optional<Error> refusal;
@@ -56,14 +58,6 @@ struct NodeProto {
   /// As in Node.
   std::string_view label() const;
   std::string describe() const;
-};
-
-struct ValueInfoProto {
-  std::string_view name;
-  TensorType type;
-  /// As in Port.
-  std::vector<std::string> dim_names;
-  std::string notes;
 };
 
 struct GraphProto {

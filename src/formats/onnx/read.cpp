@@ -260,7 +260,7 @@ class Linker {
   std::vector<Value*> add_attributes(const NodeProto& node, Scope& scope, size_t depth,
                                      Attributes& attributes) {
     Captures captures;
-    std::map<std::string_view, Frame> subgraphs;
+    std::map<std::string, Frame> subgraphs;
     for (const auto& [name, bound] : bind_attributes(node, scope)) {
       meter_.charge(name.size() + copy_cost(bound.proto->value) + bound.proto->encoded.size());
       if (!node.op.domain.empty() && !bound.proto->encoded.empty()) {
@@ -270,20 +270,24 @@ class Linker {
       if (const auto& refusal = bound.proto->refusal) {
         fail(refusal->kind(), "attribute \"{}\": {}", name, refusal->what());
       }
-      if (!bound.proto->graph) {
-        attributes.set(std::string(name), bound.proto->value);
-        continue;
+      const std::vector<GraphProto>& graphs = bound.proto->graphs;
+      if (graphs.empty()) attributes.set(std::string(name), bound.proto->value);
+      for (size_t i = 0; i < graphs.size(); ++i) {
+        meter_.charge(name.size());
+        const std::string key = bound.proto->is_list
+                                    ? fmt::format("{}{}:{:08}", kListedPrefix, name, i)
+                                    : std::string(name);
+        Frame& frame = subgraphs[key] = {&scope.frame, &captures};
+        Scope inner{frame, bound.scope->call, bound.scope};
+        fill_graph(graphs[i], inner, false, depth + 1);
       }
-      Frame& frame = subgraphs[name] = {&scope.frame, &captures};
-      Scope inner{frame, bound.scope->call, bound.scope};
-      fill_graph(*bound.proto->graph, inner, false, depth + 1);
     }
     for (auto& [name, frame] : subgraphs) {
       for (const Value* value : captures.values) {
         meter_.charge(sizeof(Port) + sizeof(Value) + value->name.size());
       }
       frame.mirror_captures();
-      attributes.set(std::string(name), std::make_shared<const Graph>(std::move(frame.graph)));
+      attributes.set(name, std::make_shared<const Graph>(std::move(frame.graph)));
     }
     return std::move(captures.values);
   }

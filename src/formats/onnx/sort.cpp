@@ -39,9 +39,9 @@ Definitions find_definitions(GraphProto& graph) {
 Names reads_in_reverse(const NodeProto& node) {
   Names names = node.inputs;
   for (const AttributeProto& attribute : node.attributes) {
-    if (!attribute.graph) continue;
-    const Names& captured = attribute.graph->outer_names;
-    names.insert(names.end(), captured.begin(), captured.end());
+    for (const GraphProto& graph : attribute.graphs) {
+      names.insert(names.end(), graph.outer_names.begin(), graph.outer_names.end());
+    }
   }
   std::erase(names, "");
   return {names.rbegin(), names.rend()};
