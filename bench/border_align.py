@@ -1,4 +1,4 @@
-"""Times BorderAlign beside its usual stand-in, grid_sample. The method is in docs/border-align.md."""
+"""Times BorderAlign beside grid_sample. The method is in docs/border-align.md."""
 
 import argparse
 import statistics

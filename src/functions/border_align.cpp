@@ -1,5 +1,7 @@
 #include "functions/border_align.h"
 
+#include <sys/mman.h>
+
 #include <atomic>
 #include <optional>
 
@@ -19,6 +21,20 @@ ThreadPool& helpers(int threads) {
   if (threads == 0) threads = available_cpus();
   if (!pool || pool->size() != threads) pool.emplace(threads);
   return *pool;
+}
+
+/// A large result is usually fresh from the system, and faulting it in by small pages takes as long
+/// as computing it. NumPy gives its own large arrays the same advice.
+void prefer_huge_pages([[maybe_unused]] const TensorView& result) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = 2 << 20;
+  const size_t bytes = element_count(result.shape) * size_of(result.type);
+  void* start = const_cast<void*>(result.data);
+  size_t space = bytes;
+  if (bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, start, space) != nullptr) {
+    ::madvise(start, space / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+#endif
 }
 
 cpu::StridedArray strided(const TensorView& view) {
@@ -129,6 +145,7 @@ Tensor border_align(const TensorView& input, const TensorView& boxes, int64_t po
   BorderAlignCall call(input, boxes, pool_size);
   Tensor output(input.type, call.result_shape());
   call.set_maxima(output.view());
+  prefer_huge_pages(output.view());
   call.forward(threads);
   return output;
 }
@@ -138,6 +155,8 @@ void border_align_forward(const TensorView& input, const TensorView& boxes, int6
   BorderAlignCall call(input, boxes, pool_size);
   call.set_maxima(output);
   call.set_argmax(argmax);
+  prefer_huge_pages(output);
+  prefer_huge_pages(argmax);
   call.forward(threads);
 }
 
@@ -147,6 +166,7 @@ void border_align_backward(const TensorView& grad_output, const TensorView& boxe
   BorderAlignCall call(grad_input, boxes, pool_size);
   call.set_maxima(grad_output);
   call.set_argmax(argmax);
+  prefer_huge_pages(grad_input);
   call.backward(threads);
 }
 

@@ -1,5 +1,7 @@
 #include "ops/registry.h"
 
+#include "ops/border_align.h"
+
 namespace boxwright::ops {
 
 const std::map<std::string_view, Operator>& registry() {
@@ -19,6 +21,7 @@ const std::map<std::string_view, Operator>& registry() {
 }
 
 const Operator* find_operator(const Operation& operation) {
+  if (is_border_align(operation)) return &border_align_definition();
   if (!operation.domain.empty()) return nullptr;
   const auto found = registry().find(operation.op_type);
   return found != registry().end() ? &found->second : nullptr;

@@ -6,6 +6,7 @@
 
 #include "core/tensor.h"
 #include "optimize/speller.h"
+#include "rewrite/border_align_form.h"
 
 // Operators in terms of plainer ones, for opsets that lack them. To add one, write a function that
 // returns its result and list it in kDefinitions.
@@ -66,6 +67,21 @@ Value* define_layer_normalization(const Speller& s) {
   return bias == nullptr || is_filled_with(bias, 0) ? y : s.add("Add", {y, bias});
 }
 
+Value* define_border_align(const Speller& s) {
+  const DataType type = s.node().output()->type.element;
+  if (type == DataType::undefined) s.refuse("its element type is unknown");
+  const DataType working = type == DataType::float64 ? type : DataType::float32;
+  const auto cast = [&](Value* value, DataType to) {
+    return value->type.element == to ? value
+                                     : s.add("Cast", {value}, {{"to", static_cast<int64_t>(to)}});
+  };
+  Value* input = cast(s.input(0), working);
+  Value* boxes = cast(s.input(1), working);
+  return cast(rewrite::spell_border_align(s.graph(), std::bind_front(&Speller::add, &s), input,
+                                          boxes, s.node().attributes.get<int64_t>("pool_size")),
+              type);
+}
+
 struct Definition {
   std::string_view domain;
   std::string_view op_type;
@@ -74,7 +90,7 @@ struct Definition {
   Value* (*build)(const Speller&);
 };
 
-[[maybe_unused]] constexpr int kNeverStandard = std::numeric_limits<int>::max();
+constexpr int kNeverStandard = std::numeric_limits<int>::max();
 
 constexpr auto kDefinitions = std::to_array<Definition>({
     {"", "Gelu", 20, define_gelu},
@@ -82,6 +98,8 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"", "LayerNormalization", 17, define_layer_normalization},
     {"", "Mish", 18, define_mish},
     {"", "Swish", 24, define_swish},
+    {"boxwright", "BorderAlign", kNeverStandard, define_border_align},
+    {"mmcv", "MMCVBorderAlign", kNeverStandard, define_border_align},
 });
 
 }  // namespace

@@ -16,6 +16,7 @@ class Speller {
 
   Speller(Graph& graph, Node& node, int target) : graph_(graph), node_(node), target_(target) {}
 
+  Graph& graph() const { return graph_; }
   Node& node() const { return node_; }
   int target() const { return target_; }
 

@@ -19,7 +19,7 @@ bool suits_float_kernels(const Node& node) {
 }
 
 void lower_node(const Node& node, Builder& builder) {
-  if (lower_movement(node, builder)) return;
+  if (lower_movement(node, builder) || lower_border_align(node, builder)) return;
   if (suits_float_kernels(node)) {
     for (const auto lower : {lower_conv, lower_matrix_product, lower_pool, lower_resize,
                              lower_elementwise, lower_softmax}) {

@@ -9,6 +9,9 @@ namespace boxwright::plan {
 /// Transposes, reshapes, slices, concatenation and padding, of any element type.
 bool lower_movement(const Node& node, Builder& builder);
 
+/// For float32 and float64.
+bool lower_border_align(const Node& node, Builder& builder);
+
 // These need float32 tensors that are not empty.
 bool lower_conv(const Node& node, Builder& builder);
 bool lower_matrix_product(const Node& node, Builder& builder);
