@@ -127,6 +127,7 @@ Trace trace_original(const Graph& graph, std::span<const Tensor> inputs,
       trace.unknown_calls.emplace(first_result_name(node), std::move(call));
     } else if (live.has_inputs_of(node)) {
       std::vector<const Tensor*> tensors;
+      tensors.reserve(operands.size());
       for (const Sample* operand : operands)
         tensors.push_back(operand ? &operand->tensor : nullptr);
       const std::vector<Tensor> results = evaluate(node, tensors);

@@ -88,6 +88,8 @@ struct Definition {
   /// The first standard opset that has it; for an operator of our own, kNeverStandard.
   int since;
   Value* (*build)(const Speller&);
+  /// The last opset in which to write it as it is.
+  int until = std::numeric_limits<int>::max();
 };
 
 constexpr int kNeverStandard = std::numeric_limits<int>::max();
@@ -97,7 +99,8 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"", "HardSwish", 14, define_hard_swish},
     {"", "LayerNormalization", 17, define_layer_normalization},
     {"", "Mish", 18, define_mish},
-    {"", "Swish", 24, define_swish},
+    // ONNX Runtime has no kernel for it, and finds its function body in opset 24 only.
+    {"", "Swish", 24, define_swish, 24},
     {"boxwright", "BorderAlign", kNeverStandard, define_border_align},
     {"mmcv", "MMCVBorderAlign", kNeverStandard, define_border_align},
 });
@@ -106,8 +109,9 @@ constexpr auto kDefinitions = std::to_array<Definition>({
 
 Value* spell_out(const Speller& speller) {
   const Node& node = speller.node();
-  for (const auto& [domain, op_type, since, build] : kDefinitions) {
-    if (node.op_type == op_type && node.domain == domain && speller.target() < since) {
+  for (const auto& [domain, op_type, since, build, until] : kDefinitions) {
+    if (node.op_type == op_type && node.domain == domain &&
+        (speller.target() < since || speller.target() > until)) {
       return build(speller);
     }
   }

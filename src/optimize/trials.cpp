@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "core/tensor.h"
 #include "interpret/interpret.h"
 
@@ -85,6 +86,7 @@ bool is_workable(const Graph& graph, const InputShapes& shapes) {
 }  // namespace
 
 Tensor random_values(DataType type, Shape shape, Range range, std::mt19937& random) {
+  limits::kSeededElements.check(element_count(shape), "a tensor to verify with");
   if (type == DataType::uint8) range = {0, 255};
   if (type == DataType::int8) range = {-128, 127};
   if (type == DataType::boolean) range = {0, 1};

@@ -14,6 +14,7 @@ struct Range {
 };
 
 /// Uniform values, the same on every platform. Integers are rounded, and pixels fill their type.
+/// Throws if there would be too many.
 Tensor random_values(DataType type, Shape shape, Range range, std::mt19937& random);
 
 /// One shape per input of a graph.

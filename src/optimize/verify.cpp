@@ -104,7 +104,13 @@ Verdict verify(const Graph& before, const Graph& after) {
   for (unsigned trial = 0; trial < kRanges.size(); ++trial) {
     const bool is_spare = trial + 1 == kRanges.size();
     if (is_spare && !gap) break;
-    const auto inputs = make_inputs(before, shapes[trial % shapes.size()], kRanges[trial], trial);
+    std::vector<Tensor> inputs;
+    try {
+      inputs = make_inputs(before, shapes[trial % shapes.size()], kRanges[trial], trial);
+    } catch (const Error& error) {
+      gap = error.what();
+      break;
+    }
     const std::optional<std::string> this_gap = run_trial(before, after, inputs, verdict);
     if (verdict.counterexample) return verdict;
     if (this_gap) gap = this_gap;

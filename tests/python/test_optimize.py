@@ -185,12 +185,15 @@ def test_an_unknown_operator_keeps_everything(optimized):
     index = numpy_helper.from_array(np.int64([0, 3]))
     branch = parse("g () => (float[1, 2, 3, 3] r) { r = Neg (x) }").graph
     other = parse("h () => (float[2] s) { s = Abs (v) }").graph
+    last = parse("k () => (float[2] t) { t = Neg (v) }").graph
+    for graph in (branch, other, last):
+        graph.node[0].ClearField("domain")
     attributes = {
         "float": 0.5,
         "floats": [1.0, 2.0],
         "float8": helper.make_tensor("", TensorProto.FLOAT8E4M3FN, [2], [1, 2]),
         "graph": branch,
-        "graphs": [other, parse("k () => (float[2] t) { t = Neg (v) }").graph],
+        "graphs": [other, last],
         "int": -(2**40),
         "ints": [0, -1],
         "labels": helper.make_tensor("", TensorProto.STRING, [2], [b"cat", b"dog"]),
@@ -245,6 +248,12 @@ def test_sizes_that_cannot_be_guessed_are_asked_for(optimized):
     assert not report.verified
     assert "give its input shapes" in report.warnings[0]
     assert optimized(text, input_shapes={"x": [77]})[1].verified
+
+
+def test_a_huge_input_is_not_allocated(optimized):
+    _, report = optimized("main (float[40000, 40000] x) => (float[?, ?] y) { y = Neg (x) }")
+    assert (report.verified, report.largest_difference) == (False, None)
+    assert "BOXWRIGHT_MAX_SEEDED_ELEMENTS" in report.warnings[0]
 
 
 def save_with_data(path, location):

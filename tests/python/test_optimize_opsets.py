@@ -60,13 +60,14 @@ def convert(tmp_path):
 
 @pytest.mark.parametrize(("opset", "nodes"), CASES)
 def test_every_later_opset(convert, opset, nodes):
-    # ONNX Runtime has no RoiAlign of opset 22.
-    for target in range(opset, 22 if "RoiAlign" in nodes else 25):
+    # ONNX Runtime stops at opset 28, and has no RoiAlign of opset 22.
+    for target in range(opset, 22 if "RoiAlign" in nodes else 29):
         convert(nodes, opset, target)
 
 
 @pytest.mark.parametrize(
-    ("opset", "want"), [(7, ["Sigmoid", "Mul"]), (23, ["Sigmoid", "Mul"]), (24, ["Swish"])]
+    ("opset", "want"),
+    [(7, ["Sigmoid", "Mul"]), (23, ["Sigmoid", "Mul"]), (24, ["Swish"]), (25, ["Sigmoid", "Mul"])],
 )
 def test_a_fused_operator_is_written_only_where_the_opset_has_it(convert, opset, want):
     assert operators_of(convert("s = Sigmoid (x) y = Mul (x, s)", 7, opset)) == want

@@ -75,7 +75,7 @@ std::optional<fs::path> write_model(const Model& model, const fs::path& path) {
   }
   const bool came_with_data = model.onnx && !model.onnx->data_files.empty();
   const bool wants_data = came_with_data || !fits_in_one_file(model.graph);
-  const fs::path data_path = choose_data_path(model, path);
+  fs::path data_path = choose_data_path(model, path);
   DataFile data{data_path.filename().native()};
   const std::string content = with_context(
       path.native(), [&] { return encode_model(model, wants_data ? &data : nullptr); });
