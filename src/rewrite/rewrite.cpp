@@ -65,6 +65,7 @@ void simplify_graph(Graph& graph, Scope scope, Job& job) {
     fold_shapes(graph, scope, job);
     fuse_border_aligns(graph, job);
     merge_duplicates(graph, job);
+    merge_concats(graph, job);
     // Before the rules, which could fold a piece of an activation into a neighbouring layer.
     fuse_prelus(graph, job);
     apply_rules(graph, all_rules(), job);

@@ -149,6 +149,15 @@ TEST(Shapes, FoldsATargetFromTheShapeOfAnEarlierValue) {
   EXPECT_THAT(folded_target(g, y, {dim(g, x, 0), area, dim(g, y, 3)}), ElementsAre(0, -1, 8));
 }
 
+TEST(Shapes, SeesThroughPyTorchsExpand) {
+  GraphBuilder g;
+  Value* x = g.input({-1, 4});
+  Value* asked = g.op("Concat", {dim(g, x, 0), g.ints({-1})}, {{"axis", int64_t{0}}});
+  Value* sizes = g.op("Where", {g.op("Equal", {asked, g.ints({-1})}), g.ints({1}), asked});
+  Value* y = g.op("Add", {x, g.op("Expand", {g.random({4}), sizes})});
+  EXPECT_THAT(folded_target(g, y, {dim(g, x, 0), g.ints({-1, 2})}), ElementsAre(0, 2, 2));
+}
+
 TEST(Shapes, LeavesWhatItCannotProve) {
   GraphBuilder other_batch;
   Value* x = other_batch.input({-1, 4, -1});
@@ -167,6 +176,28 @@ TEST(Shapes, LeavesWhatItCannotProve) {
   x = permute(may_be_empty, x, {0, 2, 1});
   EXPECT_THAT(folded_target(may_be_empty, x, {dim(may_be_empty, x, 0), dim(may_be_empty, x, 2)}),
               ElementsAre());
+}
+
+TEST(Shapes, ReusesAShapeThatIsTakenApartAndJoinedAgain) {
+  GraphBuilder g;
+  Value* x = g.input({-1, -1});
+  Value* joined =
+      g.op("Concat", {dim(g, x, 0), dim(g, g.op("Tanh", {x}), 1)}, {{"axis", int64_t{0}}});
+  Graph graph = g.finish({g.op("Reshape", {g.input({-1}), joined})});
+  simplify(graph);
+  EXPECT_THAT(op_types(graph), ElementsAre("Shape", "Reshape"));
+}
+
+TEST(Concats, MergeAlongOneAxisOnly) {
+  GraphBuilder g;
+  const auto join = [&](int64_t axis, const std::vector<Value*>& parts) {
+    return g.op("Concat", parts, {{"axis", axis}});
+  };
+  Value* across = join(0, {g.input({1, 2}), g.input({1, 2})});
+  Value* inner = join(1, {g.input({2, 1}), join(-1, {across, g.input({2, 3})})});
+  const Graph graph = simplified(g.finish({join(1, {inner, g.input({2, 2})})}));
+  EXPECT_THAT(op_types(graph), ElementsAre("Concat", "Concat"));
+  EXPECT_EQ(graph.nodes().back().inputs().size(), 4);
 }
 
 TEST(Duplicates, MergesEqualNodesAndConstantsOnly) {

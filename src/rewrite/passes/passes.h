@@ -12,9 +12,13 @@ void fold_graph(Graph& graph, Job& job);
 /// Makes equal constants one, and then nodes that do the same to the same inputs.
 void merge_duplicates(Graph& graph, Job& job);
 
-/// Replaces arithmetic on shapes by constants, where that is right for every size of the inputs.
-/// Those of a model are taken to have elements; those of a body need not.
+/// Makes one Concat of those that are nested along one axis.
+void merge_concats(Graph& graph, Job& job);
+
+/// The inputs of a model are taken to have elements; those of an If's or Loop's body need not.
 enum class Scope { model, body };
+
+/// Replaces arithmetic on shapes by constants, where that is right for every size of the inputs.
 void fold_shapes(Graph& graph, Scope scope, Job& job);
 
 /// Replaces BorderAlign's standard form by the operator. Other rewrites would disguise the form.

@@ -173,7 +173,7 @@ void explain_prelus(const Graph& graph, Job& job) {
     }
     const Expression expression(*root);
     const bool has_negative_part =
-        expression.has_any_of({"Where"}) ||
+        root->is("Where") ||
         (expression.has_any_of({"Relu"}) && expression.has_any_of({"Abs", "Min", "Neg"}));
     const Value* x = !expression.repeated().empty() ? expression.repeated().front()
                      : has_negative_part            ? expression.first_leaf()

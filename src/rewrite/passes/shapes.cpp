@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <tuple>
 
 #include "rewrite/facts.h"
 #include "rewrite/passes/passes.h"
@@ -45,10 +47,20 @@ void fold_target(Graph& graph, Node& node, SymbolicShapes& shapes, Job& job) {
   infer_types(node);
 }
 
-void fold_known_list(Graph& graph, const Node& node, SymbolicShapes& shapes, Job& job) {
+/// The first value with each type, shape and contents.
+using KnownLists = std::map<std::tuple<DataType, Shape, Terms>, Value*>;
+
+void fold_list(Graph& graph, const Node& node, SymbolicShapes& shapes, KnownLists& known,
+               Job& job) {
   Value* list = node.output();
   const std::optional<Terms> contents = shapes.contents_of(*list);
-  if (!contents || !std::ranges::all_of(*contents, &Term::is_number)) return;
+  if (!contents) return;
+  if (!std::ranges::all_of(*contents, &Term::is_number)) {
+    Value* first =
+        known.try_emplace({list->type.element, *list->type.shape, *contents}, list).first->second;
+    if (first != list && job.fire("reuse-dimensions", node)) graph.replace_uses(list, first);
+    return;
+  }
   if (!job.fire("fold-known-dimensions", node)) return;
   Ints numbers;
   for (const Term& term : *contents) numbers.push_back(term.number);
@@ -76,6 +88,7 @@ void fold_shapes(Graph& graph, Scope scope, Job& job) {
   if (std::ranges::none_of(graph.nodes(), [](const Node& node) { return node.is("Shape"); }))
     return;
   SymbolicShapes shapes;
+  KnownLists known;
   if (scope == Scope::model) shapes.assume_inputs_have_elements(graph);
   for (Node& node : graph.nodes()) {
     if (!is_supported(node)) continue;
@@ -84,7 +97,7 @@ void fold_shapes(Graph& graph, Scope scope, Job& job) {
     shapes.visit(node);
     fold_target(graph, node, shapes, job);
     drop_idle_expand(graph, node, shapes, job);
-    if (!node.output()->is_unused()) fold_known_list(graph, node, shapes, job);
+    if (!node.output()->is_unused()) fold_list(graph, node, shapes, known, job);
   }
   graph.remove_unused();
 }

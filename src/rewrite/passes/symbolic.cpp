@@ -1,7 +1,6 @@
 #include "rewrite/passes/symbolic.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "interpret/interpret.h"
 #include "ops/dims.h"
@@ -11,46 +10,13 @@
 namespace boxwright::rewrite {
 namespace {
 
-/// Bounds on a list's length and a term's size, which keep the analysis linear and free of
-/// overflow.
 constexpr int64_t kMaxListLength = 32;
-constexpr size_t kMaxUnknowns = 8;
-constexpr int64_t kMaxNumber = std::numeric_limits<int32_t>::max();
 
-bool is_small(const Term& term) { return term.number >= -kMaxNumber && term.number <= kMaxNumber; }
-
-std::optional<Term> product(const std::optional<Term>& a, const std::optional<Term>& b) {
-  if (!a || !b || !is_small(*a) || !is_small(*b)) return std::nullopt;
-  Term result{a->number * b->number};
-  if (result.number != 0) {
-    std::ranges::merge(a->unknowns, b->unknowns, std::back_inserter(result.unknowns));
-  }
-  if (!is_small(result) || result.unknowns.size() > kMaxUnknowns) return std::nullopt;
-  return result;
-}
-
-template <class Factors>
-std::optional<Term> product(const Factors& factors) {
-  std::optional<Term> result = Term{};
-  for (const auto& factor : factors) result = product(result, factor);
-  return result;
-}
-
-/// Absent unless the division is exact.
-std::optional<Term> quotient(const std::optional<Term>& a, const std::optional<Term>& b) {
-  if (!a || !b || b->number <= 0 || a->number % b->number != 0 ||
-      !std::ranges::includes(a->unknowns, b->unknowns)) {
-    return std::nullopt;
-  }
-  Term result{a->number / b->number};
-  std::ranges::set_difference(a->unknowns, b->unknowns, std::back_inserter(result.unknowns));
-  return result;
-}
-
-/// The length of an integer scalar or short list.
+/// The length of an integer or boolean scalar or short list.
 std::optional<int64_t> list_length(const TensorType& type) {
-  const bool is_index = type.element == DataType::int64 || type.element == DataType::int32;
-  if (!is_index || !type.is_static() || type.shape->size() > 1) return std::nullopt;
+  const bool is_whole = type.element == DataType::int64 || type.element == DataType::int32 ||
+                        type.element == DataType::boolean;
+  if (!is_whole || !type.is_static() || type.shape->size() > 1) return std::nullopt;
   const int64_t length = element_count(*type.shape);
   return length <= kMaxListLength ? std::optional(length) : std::nullopt;
 }
@@ -149,6 +115,8 @@ SymbolicShapes::Partial SymbolicShapes::derive_shape(const Node& node, size_t ra
   Partial shape(x->begin(), x->end());
   if (keeps_shape(node)) return shape;
   if (is_broadcasting(node)) return broadcast_shape(node, rank);
+  if (is_any_of(node, {"ConstantOfShape", "Expand", "Gather", "Range"}))
+    return generated_shape(node, rank);
   if (node.is("Reshape")) return reshaped_shape(node, *x);
   if (is_any_of(node, {"Resize", "Upsample"})) return resized_shape(node, *x);
   if (is_any_of(node, {"Conv", "MaxPool", "AveragePool"})) return window_shape(node, *x);
@@ -194,11 +162,43 @@ SymbolicShapes::Partial SymbolicShapes::derive_shape(const Node& node, size_t ra
   return shape;
 }
 
+std::optional<Terms> SymbolicShapes::sizes_in(const Value& list) {
+  std::optional<Terms> sizes = contents_of(list);
+  if (sizes && !std::ranges::all_of(*sizes, [&](const Term& t) { return is_size(t); }))
+    sizes.reset();
+  return sizes;
+}
+
+SymbolicShapes::Partial SymbolicShapes::generated_shape(const Node& node, size_t rank) {
+  const Value& first = *node.input(0);
+  if (node.is("ConstantOfShape")) return broadcast({sizes_in(first)}, rank);
+  if (node.is("Expand")) return broadcast({shape_of(first), sizes_in(*node.input(1))}, rank);
+  if (node.is("Range")) {
+    const bool counts =
+        contents_of(first) == Terms{{0}} && contents_of(*node.input(2)) == Terms{{1}};
+    return broadcast({counts ? sizes_in(*node.input(1)) : std::nullopt}, rank);
+  }
+  Terms shape = *shape_of(first);
+  const std::optional<Terms> indices = shape_of(*node.input(1));
+  if (!indices) return {};
+  const size_t axis = normalize_axis(node.attributes.get<int64_t>("axis", 0), shape.size());
+  shape.insert(shape.erase(shape.begin() + static_cast<ptrdiff_t>(axis)), indices->begin(),
+               indices->end());
+  return {shape.begin(), shape.end()};
+}
+
 SymbolicShapes::Partial SymbolicShapes::broadcast_shape(const Node& node, size_t rank) {
+  std::vector<std::optional<Terms>> shapes;
+  shapes.reserve(node.inputs().size());
+  for (const Value* input : node.inputs()) shapes.push_back(shape_of(*input));
+  return broadcast(shapes, rank);
+}
+
+SymbolicShapes::Partial SymbolicShapes::broadcast(const std::vector<std::optional<Terms>>& shapes,
+                                                  size_t rank) {
   Partial shape(rank, Term{});
-  for (const Value* input : node.inputs()) {
-    const std::optional<Terms> operand = shape_of(*input);
-    if (!operand) return Partial(rank);
+  for (const std::optional<Terms>& operand : shapes) {
+    if (!operand || operand->size() > rank) return Partial(rank);
     for (size_t i = 0; i < operand->size(); ++i) {
       std::optional<Term>& dim = shape[rank - operand->size() + i];
       const Term& other = (*operand)[i];
@@ -296,7 +296,7 @@ std::optional<Terms> SymbolicShapes::derive_contents(const Node& node) {
         std::clamp<int64_t>(start < 0 ? start + std::ssize(*shape) : start, 0, std::ssize(*shape));
     return Terms(first, first + node.output()->type.shape->front());
   }
-  if (is_any_of(node, {"Mul", "Div"})) return arithmetic_contents(node);
+  if (is_any_of(node, {"Div", "Equal", "Mul", "Where"})) return elementwise_contents(node);
   if (node.is("Concat")) {
     Terms joined;
     for (const Value* input : node.inputs()) {
@@ -309,10 +309,10 @@ std::optional<Terms> SymbolicShapes::derive_contents(const Node& node) {
 
   std::optional<Terms> x = contents_of(*node.input(0));
   if (!x || is_any_of(node, {"Identity", "Reshape", "Squeeze", "Unsqueeze"})) return x;
-  if (node.is("Cast")) {
+  if (node.is("Cast") && node.output()->type.element != DataType::boolean) {
     // TensorFlow's exports take every dimension through int32.
     const auto survives = [&](const Term& t) {
-      return is_small(t) && (t.is_number() || is_size(t));
+      return t.is_small() && (t.is_number() || is_size(t));
     };
     const bool widens = node.output()->type.element == DataType::int64;
     return widens || std::ranges::all_of(*x, survives) ? x : std::nullopt;
@@ -332,16 +332,32 @@ std::optional<Terms> SymbolicShapes::derive_contents(const Node& node) {
   return taken;
 }
 
-std::optional<Terms> SymbolicShapes::arithmetic_contents(const Node& node) {
-  const std::optional<Terms> a = contents_of(*node.input(0)), b = contents_of(*node.input(1));
-  if (!a || !b || a->empty() || b->empty()) return std::nullopt;
+std::optional<Terms> SymbolicShapes::elementwise_contents(const Node& node) {
+  std::vector<Terms> operands(*list_length(node.output()->type));
+  for (const Value* input : node.inputs()) {
+    const std::optional<Terms> list = contents_of(*input);
+    if (!list) return std::nullopt;
+    for (size_t i = 0; i < operands.size(); ++i) operands[i].push_back((*list)[i % list->size()]);
+  }
   Terms result;
-  for (size_t i = 0; i < std::max(a->size(), b->size()); ++i) {
-    const Term &left = (*a)[i % a->size()], &right = (*b)[i % b->size()];
-    const std::optional<Term> term = node.is("Mul") ? product(left, right) : quotient(left, right);
+  for (const Terms& each : operands) {
+    const std::optional<Term> term = element(node, each);
     result.push_back(term ? *term : unknown(Range::any));
   }
   return result;
+}
+
+/// Equal and Where are how PyTorch asks whether a size given to expand() is -1.
+std::optional<Term> SymbolicShapes::element(const Node& node, const Terms& operands) const {
+  const Term &a = operands[0], &b = operands[1];
+  if (node.is("Mul")) return product(a, b);
+  if (node.is("Div")) return quotient(a, b);
+  if (node.is("Where")) {
+    return a.is_number() ? std::optional(operands[a.number != 0 ? 1 : 2]) : std::nullopt;
+  }
+  if (a == b) return Term{1};
+  const bool differ = b.is_number() && (a.is_number() || (b.number < 0 && is_size(a)));
+  return differ ? std::optional(Term{0}) : std::nullopt;
 }
 
 }  // namespace boxwright::rewrite

@@ -5,19 +5,9 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "rewrite/passes/term.h"
 
 namespace boxwright::rewrite {
-
-/// A number times a product of unknowns. Two that compare equal are equal for all inputs.
-struct Term {
-  int64_t number = 1;
-  /// Sorted.
-  std::vector<int> unknowns;
-
-  bool is_number() const { return unknowns.empty(); }
-  bool operator==(const Term&) const = default;
-};
-using Terms = std::vector<Term>;
 
 /// Follows dimensions through a graph, and through the short integer lists computed from them.
 class SymbolicShapes {
@@ -30,7 +20,7 @@ class SymbolicShapes {
 
   /// Absent if the rank is unknown.
   std::optional<Terms> shape_of(const Value& value);
-  /// The elements of an integer scalar or list. Absent if the value is anything else.
+  /// The elements of an integer or boolean scalar or list. Absent if the value is anything else.
   std::optional<Terms> contents_of(const Value& value);
 
   bool is_positive(const Term& term) const;
@@ -45,11 +35,16 @@ class SymbolicShapes {
   using Partial = std::vector<std::optional<Term>>;
   Partial derive_shape(const Node& node, size_t rank);
   Partial broadcast_shape(const Node& node, size_t rank);
+  Partial broadcast(const std::vector<std::optional<Terms>>& shapes, size_t rank);
+  Partial generated_shape(const Node& node, size_t rank);
+  /// The contents of a list whose entries are all known to be sizes.
+  std::optional<Terms> sizes_in(const Value& list);
   Partial window_shape(const Node& node, const Terms& x);
   Partial resized_shape(const Node& node, const Terms& x);
   Partial reshaped_shape(const Node& node, const Terms& x);
   std::optional<Terms> derive_contents(const Node& node);
-  std::optional<Terms> arithmetic_contents(const Node& node);
+  std::optional<Terms> elementwise_contents(const Node& node);
+  std::optional<Term> element(const Node& node, const Terms& operands) const;
 
   std::vector<Range> ranges_;
   std::unordered_map<const Value*, Terms> shapes_;

@@ -78,7 +78,7 @@ Rule fuse_gemm() {
   constexpr DataType kInt = DataType::int32;
   return Rule{"fuse-gemm"}
       .match(matmul(a, b) + c)
-      .when(has_rank(a, 2) && has_rank(b, 2), "a factor is not a matrix", {a.like({2, 3, 4})})
+      .where(has_rank(a, 2) && has_rank(b, 2), {a.like({2, 3, 4})})
       .when(is_float, "the factors are not floating point",
             {a.like({3, 4}, kInt), b.like({4, 5}, kInt), c.like({5}, kInt)})
       .when(is_bias, "the addend may enlarge the product", {a.like({1, 4}), c.like({3, 5})})

@@ -69,6 +69,67 @@ Rule cancel_unsqueeze() {
       .example({x.like({1, 3}), added.equal_to(one), removed.equal_to(one)});
 }
 
+/// Unsqueeze in the opset of the match.
+Value* add_unsqueeze(Rewriter& r, Value* x, const Ints& axes) {
+  if (r.root().opset < 13) return r.add({"Unsqueeze", 0, {{"axes", axes}}}, {x});
+  return r.add({"Unsqueeze"}, {x, r.add(make_vector(axes))});
+}
+
+/// The axes that an Unsqueeze adds, ascending. Absent if they or the rank are unknown.
+std::optional<Ints> added_axes(const Node& unsqueeze) {
+  const std::optional<Shape>& shape = unsqueeze.output()->type.shape;
+  std::optional<Ints> axes = list_of(unsqueeze, "axes", 1);
+  if (!shape || !axes) return std::nullopt;
+  for (int64_t& axis : *axes) axis = static_cast<int64_t>(normalize_axis(axis, shape->size()));
+  std::ranges::sort(*axes);
+  return axes;
+}
+
+/// Unlike a Reshape, this works with any number of unknown dimensions.
+Rule merge_unsqueezes() {
+  const Var x, first_list, second_list;
+  const Op first{"Unsqueeze"}, second{"Unsqueeze"};
+  const auto build = [=](Rewriter& r) {
+    Ints axes = *added_axes(r[first]);
+    const Ints later = *added_axes(r[second]);
+    for (const int64_t added : later) {
+      for (int64_t& axis : axes) axis += axis >= added ? 1 : 0;
+      axes.push_back(added);
+    }
+    std::ranges::sort(axes);
+    return add_unsqueeze(r, r[x], axes);
+  };
+  return Rule{"merge-unsqueezes"}
+      .match(second(first(x, optional(first_list)), optional(second_list)))
+      .even_if_shared()
+      .where([=](const Match& m) { return added_axes(m[first]) && added_axes(m[second]); },
+             {x.of_unknown_rank()})
+      .rewrite(build)
+      .example({x.like({2, 3}), first_list.equal_to(make_vector(Ints{-1, 1})),
+                second_list.equal_to(make_vector(Ints{4, 1}))});
+}
+
+Rule keep_reduced_axes() {
+  const Var x, reduced, added;
+  const Op reduce = Op::any_of(
+      {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL1", "ReduceL2"});
+  const Op unsqueeze{"Unsqueeze"};
+  const auto restores_axes = [=](const Match& m) {
+    const std::optional<Ints> axes = reduced_axes_of(m[reduce]);
+    return !keeps_dims(m[reduce]) && axes && axes == added_axes(m[unsqueeze]);
+  };
+  return Rule{"keep-reduced-axes"}
+      .match(unsqueeze(reduce(x, optional(reduced)), optional(added)))
+      .where(restores_axes, {added.equal_to(make_vector(Ints{0}))})
+      .rewrite([=](Rewriter& r) {
+        Operation keeping = r[reduce];
+        keeping.attributes.set("keepdims", int64_t{1});
+        return r.add(std::move(keeping), {r[x], r[reduced]});
+      })
+      .example({x.like({2, 3, 4}), reduce.with({{"keepdims", int64_t{0}}}),
+                reduced.equal_to(make_vector(Ints{-2})), added.equal_to(make_vector(Ints{1}))});
+}
+
 /// Cuts of different axes are simply listed together. Two of one axis need its length.
 std::optional<SliceLists> merged_slices(const Node& first, const Node& second) {
   std::optional<SliceLists> merged = slice_lists_of(first);
@@ -163,7 +224,8 @@ Rule rearrange_before_cast() {
 }  // namespace
 
 std::vector<Rule> movement_rules() {
-  return {cancel_unsqueeze(), merge_reshapes(), merge_slices(), rearrange_before_cast()};
+  return {cancel_unsqueeze(), merge_unsqueezes(), keep_reduced_axes(),
+          merge_reshapes(),   merge_slices(),     rearrange_before_cast()};
 }
 
 }  // namespace boxwright::rewrite

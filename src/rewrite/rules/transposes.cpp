@@ -74,9 +74,8 @@ Rule fold_transpose_into_weights() {
   return Rule{"fold-transpose-into-weights"}
       .match(product(flatten(transpose(x), optional(target)), w, optional(bias)))
       .only_for_saving()
-      .when(has_known_rank(x), kUnknownRank, {x.of_unknown_rank()})
-      .when(flattens_each_item, "a row of the product is not one item of the batch",
-            {transpose.with({{"perm", Ints{1, 0, 2, 3}}}), w.like({40, 3})})
+      .where(has_known_rank(x), {x.of_unknown_rank()})
+      .where(flattens_each_item, {transpose.with({{"perm", Ints{1, 0, 2, 3}}}), w.like({40, 3})})
       .rewrite(reorder)
       .example(
           {x.like({2, 3, 4, 5}), transpose.with({{"perm", Ints{0, 2, 3, 1}}}), w.like({60, 3})})
