@@ -1,7 +1,8 @@
-// The CUDA extension. It is private, and boxwright.torch has checked and laid out every argument.
+// The CUDA extension. It is private, and boxwright.torch chooses every type and layout.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 
@@ -37,6 +38,18 @@ BorderAlign describe(const Array& map, const Boxes& boxes, int64_t pool_size, co
   call.maxima = maxima.data();
   call.argmax = argmax.data();
   call.argmax_bytes = static_cast<int>(argmax.itemsize());
+  // A traced model calls the operator without the checks that are in Python.
+  const auto is_like_result = [&](const Array& array) {
+    return std::equal(
+        array.shape_ptr(), array.shape_ptr() + 4,
+        std::array<int64_t, 4>{call.images, call.channels, call.box_count, 4}.begin());
+  };
+  if (!is_like_result(maxima) || !is_like_result(argmax) || boxes.shape(0) != map.shape(0) ||
+      map.shape(1) != 4 * maxima.shape(1) || call.height == 0 || call.width == 0 || pool_size < 1) {
+    throw std::invalid_argument(
+        "border_align: expected an input of [N, 4 * C, H, W] with H and W above 0, boxes of "
+        "[N, K, 4] and a pool_size of at least 1");
+  }
   for (size_t axis = 0; axis < 4; ++axis) {
     call.map_strides[axis] = map.stride(axis);
     call.maxima_strides[axis] = maxima.stride(axis);

@@ -185,6 +185,15 @@ def test_bad_arguments(input, boxes, pool_size, kind, message):
         assert isinstance(caught.value, bw.Error)
 
 
+@pytest.mark.parametrize(
+    "forward", [_operator._forward_cpu, pytest.param(_operator._forward_cuda, marks=needs_cuda)]
+)
+def test_the_bare_operator_checks_shapes_too(forward):
+    for input, boxes in (((2, 4, 2, 2), (1, 3, 4)), ((1, 6, 2, 2), (1, 3, 4))):
+        with pytest.raises(ValueError, match="border_align: "):
+            forward(torch.ones(input), torch.ones(boxes), 1)
+
+
 def test_the_cuda_extension_is_built_where_nvcc_is():
     if shutil.which("nvcc") is None:
         pytest.skip("nvcc is absent")

@@ -18,7 +18,7 @@ def border_align(input: Tensor, boxes: Tensor, pool_size: int) -> Tensor:
     output: Tensor
     if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         is_double = boxes.dtype == torch.float64
-        output = _Traced.apply(features, boxes, pool_size, is_double)  # type: ignore[no-untyped-call]
+        output = _Traced.apply(features, boxes, pool_size, is_double)
     elif hasattr(torch.onnx, "ops"):
         output = _exported(features, boxes, pool_size)
     else:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from boxwright._errors import UnsupportedError
 
@@ -45,22 +45,21 @@ def _empty_results(input: Tensor, boxes: Tensor, pool_size: int) -> tuple[Tensor
     return input.new_empty(shape), input.new_empty(shape, dtype=index)
 
 
-def _empty_gradient(
-    grad_output: Tensor,
-    boxes: Tensor,
-    argmax: Tensor,
-    pool_size: int,
-    height: int,
-    width: int,
-    channels_last: bool,
-    dtype: torch.dtype | None = None,
+def _empty_map(
+    maxima: Tensor, dtype: torch.dtype, height: int, width: int, channels_last: bool
 ) -> Tensor:
     return torch.empty(
-        (grad_output.shape[0], grad_output.shape[1] * 4, height, width),
-        dtype=dtype or grad_output.dtype,
-        device=grad_output.device,
+        (maxima.shape[0], maxima.shape[1] * 4, height, width),
+        dtype=dtype,
+        device=maxima.device,
         memory_format=torch.channels_last if channels_last else torch.contiguous_format,
     )
+
+
+def _empty_gradient(
+    grad_output: Tensor, boxes: Tensor, argmax: Tensor, pool_size: int, *layout: Any
+) -> Tensor:
+    return _empty_map(grad_output, grad_output.dtype, *layout)
 
 
 def _views(*arguments: object) -> list[object]:
@@ -78,7 +77,7 @@ def _forward_cpu(input: Tensor, boxes: Tensor, pool_size: int) -> tuple[Tensor, 
 def _backward_cpu(
     grad_output: Tensor, boxes: Tensor, argmax: Tensor, pool_size: int, *layout: Any
 ) -> Tensor:
-    grad_input = _empty_gradient(grad_output, boxes, argmax, pool_size, *layout)
+    grad_input = _empty_map(grad_output, grad_output.dtype, *layout)
     _extension("_native").border_align_backward(
         *_views(grad_output, boxes, argmax, pool_size, grad_input), torch.get_num_threads()
     )
@@ -113,9 +112,7 @@ def _backward_cuda(
     grad_output: Tensor, boxes: Tensor, argmax: Tensor, pool_size: int, *layout: Any
 ) -> Tensor:
     boxes = _working(boxes, grad_output)
-    sums = _empty_gradient(
-        grad_output, boxes, argmax, pool_size, *layout, dtype=boxes.dtype
-    ).zero_()
+    sums = _empty_map(grad_output, boxes.dtype, *layout).zero_()
     _extension("_cuda").border_align_backward(
         *_views(grad_output, boxes, _packed(argmax), pool_size, sums),
         _stream(grad_output),
