@@ -39,6 +39,7 @@ class Region {
         back_(inverse_of(p_)),
         extent_(extent) {
     admit(&seed);
+    // NOLINTNEXTLINE(modernize-loop-convert): admitting lengthens the list.
     for (size_t next = 0; next < members_.size(); ++next) {
       const Node& node = *members_[next].node;
       const std::vector<size_t> inputs = members_[next].move.data_inputs;  // Admitting moves it.

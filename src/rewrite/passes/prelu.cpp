@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 #include <unordered_set>
 
 #include "core/error.h"
@@ -166,14 +167,13 @@ void explain_prelus(const Graph& graph, Job& job) {
   // Backwards, so that only the whole of an expression is reported.
   std::unordered_set<const Node*> covered;
   std::vector<NearMiss> misses;
-  for (auto root = graph.nodes().rbegin(); root != graph.nodes().rend(); ++root) {
-    if (covered.contains(&*root) || !may_end_prelu(*root) ||
-        is_any_of(*root, {"Mul", "Div", "Neg"})) {
+  for (const Node& root : std::views::reverse(graph.nodes())) {
+    if (covered.contains(&root) || !may_end_prelu(root) || is_any_of(root, {"Mul", "Div", "Neg"})) {
       continue;
     }
-    const Expression expression(*root);
+    const Expression expression(root);
     const bool has_negative_part =
-        root->is("Where") ||
+        root.is("Where") ||
         (expression.has_any_of({"Relu"}) && expression.has_any_of({"Abs", "Min", "Neg"}));
     const Value* x = !expression.repeated().empty() ? expression.repeated().front()
                      : has_negative_part            ? expression.first_leaf()
@@ -182,7 +182,7 @@ void explain_prelus(const Graph& graph, Job& job) {
     Verdict verdict = judge(expression, *x);
     if (verdict.slope) continue;
     covered.insert(expression.nodes().begin(), expression.nodes().end());
-    misses.push_back({kPreluRule, root->label(), std::move(verdict.refusal)});
+    misses.push_back({kPreluRule, root.label(), std::move(verdict.refusal)});
   }
   job.report.near_misses.insert(job.report.near_misses.end(), misses.rbegin(), misses.rend());
 }

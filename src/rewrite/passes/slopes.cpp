@@ -133,7 +133,7 @@ SlopeTracker::Result SlopeTracker::of_product(const Node& node) {
                 make_slope(make_scalar(0.0), other, input->negative.fixed)};
 }
 
-SlopeTracker::Result SlopeTracker::of_clip(const Node& node, Slopes input) {
+SlopeTracker::Result SlopeTracker::of_clip(const Node& node, const Slopes& input) {
   const std::optional<ops::ClipBounds> bounds = ops::clip_bounds_of(node);
   // Exporters write the largest float for a bound that is not there.
   constexpr float kOpen = std::numeric_limits<float>::max();

@@ -48,7 +48,7 @@ class SlopeTracker {
   Result of_constant(const Value& value);
   Result of_node(const Node& node);
   Result of_product(const Node& node);
-  Result of_clip(const Node& node, Slopes input);
+  Result of_clip(const Node& node, const Slopes& input);
   Result of_where(const Node& node);
   std::optional<Truth> truth_of(const Value& condition);
 
