@@ -1,5 +1,6 @@
 """Times MTCNN, as TensorFlow exports it, in ONNX Runtime before and after `boxwright optimize`."""
 
+import json
 import statistics
 import sys
 import tempfile
@@ -14,8 +15,6 @@ from compare import REFERENCE_MODELS, check, processor
 from peers import Array, Network
 
 FOLDER = REFERENCE_MODELS / "mtcnn-onnx-abs"
-# The first stage sees a whole picture, and the other two a batch of its candidates.
-SHAPES = {"pnet.onnx": (1, 288, 384, 3), "rnet.onnx": (64, 24, 24, 3), "onet.onnx": (16, 48, 48, 3)}
 WARM_UP_RUNS = 5
 RUNS = 200
 
@@ -31,9 +30,8 @@ def medians(networks: list[Network], x: Array) -> list[float]:
     return [1e3 * statistics.median(runs[WARM_UP_RUNS:]) for runs in times]
 
 
-def measure(source: Path, target: Path, shape: tuple[int, ...]) -> str:
+def measure(source: Path, target: Path, x: Array) -> str:
     report = bw.optimize(source, target)
-    x = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
     networks = [peers.open_onnxruntime(path.read_bytes(), 1) for path in (source, target)]
     check(
         "the optimized model",
@@ -43,7 +41,7 @@ def measure(source: Path, target: Path, shape: tuple[int, ...]) -> str:
     before, after = medians(networks, x)
     nodes = [sum(counts.values()) for counts in (report.operators_before, report.operators_after)]
     return (
-        f"| {source.stem} | {'x'.join(map(str, shape))} | {nodes[0]} | {nodes[1]} "
+        f"| {source.stem} | {'x'.join(map(str, x.shape))} | {nodes[0]} | {nodes[1]} "
         f"| {before:.2f} | {after:.2f} | {before / after:.2f} |"
     )
 
@@ -55,9 +53,14 @@ def main() -> None:
     print(f"\n{FOLDER.name} in ONNX Runtime on 1 thread, median milliseconds\n")
     print("| network | input | nodes before | nodes after | before | after | before / after |")
     print("|---|---|--:|--:|--:|--:|--:|")
+    about = json.loads((FOLDER / "about.json").read_text())
+    mean, divisor = (np.float32(about["preprocess"][key]) for key in ("mean", "divide_by"))
+    reference = np.load(FOLDER / "reference.npz")
     with tempfile.TemporaryDirectory() as scratch:
-        for name, shape in SHAPES.items():
-            print(measure(FOLDER / name, Path(scratch) / name, shape), flush=True)
+        for network in about["networks"]:
+            # A real photo, since the time of ONNX Runtime's PRelu may depend on the signs it meets.
+            x = (reference[network["input"]["pixels_key"]] - mean) / divisor
+            print(measure(FOLDER / network["file"], Path(scratch) / network["file"], x), flush=True)
 
 
 if __name__ == "__main__":
