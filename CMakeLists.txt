@@ -30,14 +30,11 @@ if(BOXWRIGHT_TESTS)
 endif()
 
 # Lowest first: a layer can depend only on those before it.
-foreach(layer core kernels functions image heads graph ops interpret formats rewrite plan session recipe
-              zoo detect optimize cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+foreach(layer core kernels functions image heads graph ops interpret formats rewrite plan session
+              recipe zoo detect optimize cli)
+  add_subdirectory(src/${layer})
 endforeach()
 
-if(TARGET boxwright_detect)
 add_library(boxwright INTERFACE)
 add_library(boxwright::boxwright ALIAS boxwright)
 target_link_libraries(boxwright INTERFACE boxwright_functions boxwright_detect boxwright_optimize)
@@ -45,5 +42,4 @@ target_compile_features(boxwright INTERFACE cxx_std_20)
 
 if(BOXWRIGHT_PYTHON)
   add_subdirectory(python)
-endif()
 endif()

@@ -33,7 +33,7 @@ DISPUTED = {
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "AveragePool to count what ceil_mode adds beyond the padding, which ONNX Runtime does not"
     ),
-    r"logsoftmax_small_log_probability_.*_expanded(_ver18)?": (
+    r"logsoftmax_small_log_probability_(?!float16).*_expanded(_ver18)?": (
         "a spelled-out LogSoftmax to be more precise than its steps allow, in onnx's evaluator too"
     ),
     "attention_4d_causal_fp16_expanded": (
