@@ -62,6 +62,8 @@ void simplify_graph(Graph& graph, Scope scope, Job& job) {
   for (int round = 0; round < kMaxRounds; ++round) {
     const size_t firings = job.report.history.size();
     fold_graph(graph, job);
+    // Folding shapes disguises the form with dynamic sides, and can prove the one with fixed sides.
+    fuse_border_aligns(graph, job);
     fold_shapes(graph, scope, job);
     fuse_border_aligns(graph, job);
     merge_duplicates(graph, job);
