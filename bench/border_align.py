@@ -14,7 +14,7 @@ LEVELS = [(100, 168), (50, 84), (25, 42), (13, 21), (7, 11)]
 CHANNELS = 256
 POOL_SIZE = 10
 MAX_REACH = 8  # FCOS gives a level the objects whose sides are at most 8 of its cells away.
-RUNS_PER_TURN = 5
+TURN_MILLISECONDS = 250
 PAUSE_SECONDS = 0.05  # Lets torch's threads stop spinning before ours start.
 
 
@@ -60,16 +60,17 @@ def check(direction, got, want):
         sys.exit(f"{direction.__name__}: {wrong:.2%} of the results differ from grid_sample's")
 
 
-def timed(direction, function, case, threads, runs):
+def timed(direction, function, case, threads):
+    """Runs for one turn. Where there is time for several runs, the first half only warm up."""
     torch.set_num_threads(threads)
     time.sleep(PAUSE_SECONDS)
     times = []
-    for _ in range(runs):
+    while sum(times) < TURN_MILLISECONDS:
         result = None  # As in a training loop, the last result is freed first.
         start = time.perf_counter()
         result = direction(function, *case)
         times.append(1e3 * (time.perf_counter() - start))
-    return times, result
+    return statistics.median(times[len(times) // 2 :]), result
 
 
 def measure(direction, size, rounds):
@@ -77,12 +78,11 @@ def measure(direction, size, rounds):
     theirs, one, two = [], [], []
     for _ in range(rounds):
         case = make_case(*size)
-        is_slow = size[0] * size[1] > 2000
-        times, want = timed(direction, with_grid_sample, case, 1, 1 if is_slow else RUNS_PER_TURN)
-        theirs += times
+        elapsed, want = timed(direction, with_grid_sample, case, 1)
+        theirs.append(elapsed)
         for threads, ours in ((1, one), (2, two)):
-            times, got = timed(direction, border_align, case, threads, RUNS_PER_TURN)
-            ours += times
+            elapsed, got = timed(direction, border_align, case, threads)
+            ours.append(elapsed)
             check(direction, got, want)
     return map(statistics.median, (theirs, one, two))
 

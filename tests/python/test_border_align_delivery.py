@@ -51,7 +51,7 @@ def test_the_gpu_script_rehearses(tmp_path):
 def test_one_wheel_passes_under_two_torch_releases(tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, REPOSITORY)
     (wheel,) = tmp_path.glob("boxwright-*.whl")
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment = {name: x for name, x in os.environ.items() if not name.startswith("PYTHON")}
     tests = [Path(__file__).with_name(f"test_border_align{x}.py") for x in ("", "_torch", "_onnx")]
     pins = REPOSITORY / "requirements"
     for torch in ([OLDEST_TORCH, "onnxscript"], ["-r", pins / "torch.txt"]):
