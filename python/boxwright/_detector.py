@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxwright import _native
-from boxwright._errors import InputError
+from boxwright._errors import InputError, checking_types
 from boxwright._images import PixelOrder, Source, pixels_of
 
 AnySource = TypeVar("AnySource", bound=Source)
@@ -77,9 +77,18 @@ class Detector:
         wanted = [] if classes is None else [str(name) for name in classes]
         if classes is not None and not wanted:
             raise InputError("classes is empty; pass None to keep every class")
-        self._native = _native.Detector(
-            model or "", recipe or "", conf, iou, max_det, imgsz, wanted, threads
-        )
+        with checking_types(
+            model=model,
+            recipe=recipe,
+            conf=conf,
+            iou=iou,
+            max_det=max_det,
+            imgsz=imgsz,
+            threads=threads,
+        ):
+            self._native = _native.Detector(
+                model or "", recipe or "", conf, iou, max_det, imgsz, wanted, threads
+            )
 
     @property
     def labels(self) -> list[str]:

@@ -1,5 +1,8 @@
 """Callers catch `Error` or a built-in exception; each subclass here is both."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Error(Exception):
     """Bad input. The message names the file, the place in it and the cause."""
@@ -23,3 +26,15 @@ class FileError(Error, OSError):
 
 class NotFoundError(Error, FileNotFoundError):
     """A file does not exist."""
+
+
+@contextmanager
+def checking_types(**arguments: object) -> Iterator[None]:
+    """Rewords the native module's TypeError, which speaks of its own private signatures."""
+    try:
+        yield
+    except TypeError as error:
+        if isinstance(error, Error):
+            raise
+        given = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+        raise InputTypeError(f"one of these has the wrong type or size: {given}") from None

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from boxwright import _native
-from boxwright._errors import InputTypeError
+from boxwright._errors import Error, InputTypeError
 
 
 class NearMiss(NamedTuple):
@@ -75,7 +75,9 @@ def optimize(
             for name, shape in dict(input_shapes or {}).items()
         }
         fields = _native.optimize(model, output, shapes, opset, bool(verify), bool(explain))
-    except TypeError:
+    except (TypeError, ValueError) as error:
+        if isinstance(error, Error):
+            raise
         raise InputTypeError(
             "expected input_shapes such as {'images': (1, 3, 320, 320)} and a whole opset, "
             f"got {input_shapes!r} and {opset!r}"

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boxwright import _native
-from boxwright._errors import InputError, InputTypeError, UnsupportedError
+from boxwright._errors import InputError, InputTypeError, UnsupportedError, checking_types
 
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
 
@@ -56,7 +56,8 @@ class InferenceSession:
         if not isinstance(path, str | os.PathLike):
             raise InputTypeError(f"expected the path of a model, got {type(path).__name__}")
         self._path = os.fspath(path)
-        self._native = _native.Session(path, threads, _names(outputs, "outputs"))
+        with checking_types(threads=threads, outputs=outputs):
+            self._native = _native.Session(path, threads, _names(outputs, "outputs"))
         self._input_types = {name: dtype for name, dtype, _, _ in self._native.inputs()}
         self._output_positions = {port[0]: i for i, port in enumerate(self._native.outputs())}
 
@@ -72,6 +73,8 @@ class InferenceSession:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]
     ) -> list[NDArray[Any]]:
         """Returns the named outputs, or all of them for None. Arrays are read where they lie."""
+        if not isinstance(input_feed, Mapping):
+            raise InputTypeError(f"input_feed must be a dict, got {type(input_feed).__name__}")
         if input_feed.keys() != self._input_types.keys():
             raise InputError(
                 f"{self._path}: the inputs are {list(self._input_types)}, got {list(input_feed)}"

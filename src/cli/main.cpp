@@ -18,7 +18,7 @@ constexpr int kExitFailed = 1;
 constexpr int kExitUsage = 2;
 
 ImageSize parse_size(const std::string& text) {
-  const auto side = [&](std::string_view digits) {
+  const auto side = [&](const std::string& digits) {
     int value = 0;
     const char* end = digits.data() + digits.size();
     if (std::from_chars(digits.data(), end, value).ptr != end || value <= 0) {

@@ -67,7 +67,7 @@ std::optional<std::pair<std::string, Shape>> parse_input_shape(std::string_view 
   Shape shape;
   for (size_t start = colon + 1; start <= text.size();) {
     const size_t end = std::min(text.find_first_of("xX,", start), text.size());
-    const std::string_view digits = text.substr(start, end - start);
+    const std::string digits(text.substr(start, end - start));
     int64_t& size = shape.emplace_back(kUnknownDim);
     const char* last = digits.data() + digits.size();
     if (digits != "?" && (std::from_chars(digits.data(), last, size).ptr != last || size <= 0)) {

@@ -1,6 +1,7 @@
 #include "optimize/ports.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/error.h"
 #include "core/shape.h"
@@ -34,7 +35,33 @@ Shape with_sizes(const Port& port, const Shape& given) {
   return shape;
 }
 
-void declare_output(Port& port, std::span<const Shape> seen, bool keep_named_axes) {
+/// Whether onnx.checker may infer another size for the result than runtimes compute.
+bool has_disputed_size(const Node& node) {
+  const Attributes& attributes = node.attributes;
+  if (node.is("MaxPool") || node.is("AveragePool")) {
+    // Only padding or gaps between windows let a last window start past the input.
+    const auto pads = attributes.get<Ints>("pads", {});
+    const auto strides = attributes.get<Ints>("strides", {});
+    const auto kernel = attributes.get<Ints>("kernel_shape", {});
+    return attributes.get<int64_t>("ceil_mode", 0) != 0 &&
+           (std::ranges::any_of(pads, [](int64_t pad) { return pad != 0; }) ||
+            (!strides.empty() && !std::ranges::equal(strides, kernel, std::less_equal{})));
+  }
+  if (node.is("Resize") || node.is("Upsample")) {
+    // A size times a scale is rounded in float32 by one, and in float64 by the other.
+    return std::ranges::any_of(node.inputs(), [](const Value* input) {
+      const Tensor* scales = input != nullptr ? input->constant() : nullptr;
+      return scales != nullptr && scales->type() == DataType::float32 &&
+             std::ranges::any_of(scales->values<float>(),
+                                 [](float s) { return std::fmod(s * 64, 1) != 0; });
+    });
+  }
+  return node.is("ConvTranspose") &&
+         attributes.get<std::string>("auto_pad", "").starts_with("SAME");
+}
+
+void declare_output(Port& port, std::span<const Shape> seen, bool keep_named_axes,
+                    bool may_add_sizes) {
   const TensorType& inferred = port.value->type;
   std::optional<Shape>& shape = port.declared.shape;
   if (inferred.element != DataType::undefined) port.declared.element = inferred.element;
@@ -55,7 +82,7 @@ void declare_output(Port& port, std::span<const Shape> seen, bool keep_named_axe
     if (keep_named_axes && !port.dim_names[axis].empty()) {
       dim = kUnknownDim;
     } else if (known != kUnknownDim || std::ranges::any_of(seen, disproves)) {
-      dim = known;
+      dim = may_add_sizes || dim == known ? known : kUnknownDim;
     }
   }
 }
@@ -72,9 +99,11 @@ void fix_input_shapes(Graph& graph, const std::map<std::string, Shape>& shapes) 
 
 void declare_outputs(Graph& graph, std::span<const std::vector<Shape>> seen, bool keep_named_axes) {
   std::vector<Port> ports = graph.outputs();
+  const bool may_add_sizes = std::ranges::none_of(graph.nodes(), has_disputed_size);
   for (size_t i = 0; i < ports.size(); ++i) {
     const bool was_seen = i < seen.size() && !seen[i].empty();
-    declare_output(ports[i], was_seen ? seen[i] : std::span<const Shape>{}, keep_named_axes);
+    declare_output(ports[i], was_seen ? seen[i] : std::span<const Shape>{}, keep_named_axes,
+                   may_add_sizes);
   }
   graph.set_outputs(std::move(ports));
 }

@@ -20,9 +20,12 @@ bool follows_its_inputs(const Node& node) {
   const auto is_subgraph = [](const auto& entry) {
     return std::holds_alternative<Subgraph>(entry.second);
   };
-  return is_float16(node.input(0)) && is_float16(node.output()) &&
-         !node.op_type.starts_with("Cast") &&
-         std::none_of(node.attributes.begin(), node.attributes.end(), is_subgraph);
+  // Conversions and the "Like" operators take a type from an attribute, or from an input's type.
+  const std::string& op = node.op_type;
+  const bool names_a_type = op == "Cast" || op.ends_with("Like") || op.ends_with("izeLinear");
+  return !names_a_type &&
+         std::none_of(node.attributes.begin(), node.attributes.end(), is_subgraph) &&
+         std::any_of(node.inputs().begin(), node.inputs().end(), is_float16);
 }
 
 Node* add_cast(Graph& graph, Value* value, DataType type, Node* before) {

@@ -92,6 +92,15 @@ TEST(Plan, TheArenaIsReusedAlongAChain) {
   EXPECT_EQ(compiled.program().arena_bytes, 2 * sizeof(float) * 4 * 16 * 16);
 }
 
+TEST(Plan, AWeightReadInTwoWaysIsPackedForEach) {
+  for (const int64_t columns : {1, 5, 8}) {
+    GraphBuilder b;
+    Value* tied = b.random({8, columns});
+    Value* code = b.op("Gemm", {b.input({3, 8}), tied});
+    check_plan(b.finish({b.op("Gemm", {code, tied}, {{"transB", int64_t{1}}})}));
+  }
+}
+
 TEST(Plan, PlansShareWeightsAndTheLastOneFreesThem) {
   GraphBuilder b;
   const Graph graph = b.finish({same_conv(b, b.input({1, 3, kUnknownDim, kUnknownDim}), 3, 8, 3)});

@@ -353,3 +353,52 @@ def test_a_missing_model_fails(command, source, target):
     result = command("optimize", source, "-o", target)
     assert (result.returncode, result.stdout) == (1, "")
     assert str(source) in result.stderr
+
+
+def test_size_arithmetic_keeps_its_rounding(optimized, source, target):
+    optimized("""
+    main (float[1] h) => (float[1] y) <float a = {416}, float b = {640}> {
+        scaled = Mul (h, a)
+        ratio = Div (scaled, b)
+        y = Floor (ratio)
+    }""")
+    for path in (source, target):
+        assert bw.InferenceSession(path).run(None, {"h": np.float32([360])})[0] == [234]
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "MaxPool <kernel_shape = [2, 2], strides = [3, 3], pads = [1, 1, 1, 1], ceil_mode = 1> (x)",
+        'Resize (x, "", scales)',
+        'ConvTranspose <strides = [2, 2], auto_pad = "SAME_UPPER"> (x, w)',
+    ],
+)
+def test_sizes_that_the_checker_disputes_stay_dynamic(optimized, node):
+    model, _ = optimized(f"""
+    main (float[1, 1, 20, 20] x) => (float[1, 1, ?, ?] y)
+    <float[4] scales = {{1, 1, 0.7, 0.7}}, float[1, 1, 1, 1] w = {{2}}> {{ y = {node} }}""")
+    assert [dim.dim_value for dim in model.graph.output[0].type.tensor_type.shape.dim] == [
+        1,
+        1,
+        0,
+        0,
+    ]
+
+
+@pytest.mark.parametrize(
+    "zeros",
+    ["z = ConstantOfShape (s)", "z = Expand (zero, s)", "z = CastLike (whole_zero, x)"],
+)
+def test_prelu_is_found_behind_zeros_like(optimized, zeros):
+    model, _ = optimized(f"""
+    main (float[batch, 2] x) => (float[batch, 2] y)
+    <float[2] a = {{0.1, 0.3}}, float zero = {{0}}, int64 whole_zero = {{0}}> {{
+        s = Shape (x)
+        {zeros}
+        above = Max (x, z)
+        below = Min (z, x)
+        leak = Mul (a, below)
+        y = Add (above, leak)
+    }}""")
+    assert [node.op_type for node in model.graph.node] == ["PRelu"]

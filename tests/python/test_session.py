@@ -127,6 +127,33 @@ def test_wrong_options_are_errors(path):
         bw.InferenceSession(path, threads=-2)
 
 
+def test_arguments_of_the_wrong_type_are_our_errors_too(path):
+    for call in [
+        lambda: bw.InferenceSession(path, threads=None),
+        lambda: bw.InferenceSession(path, outputs=[0]),
+        lambda: bw.InferenceSession(path).run(None, [image(1, 3, 2, 2)]),
+        lambda: bw.Detector(path, conf="0.3"),
+        lambda: bw.optimize(path, path.with_name("out.onnx"), input_shapes="x:2x3"),
+    ]:
+        with pytest.raises(TypeError) as caught:
+            call()
+        assert isinstance(caught.value, bw.Error)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("c = Equal (x, x)  s = Mul (x, x)  w = Where (c, s, x)  y = Div (w, x)", [[300, 300]]),
+        ("e = EyeLike <dtype = 10> (x)  y = Add (e, x)", [[301, 300]]),
+    ],
+)
+def test_float16_stays_wide_between_operators(tmp_path, body, expected):
+    header = '<ir_version: 8, opset_import: ["" : 17]> g (float16[1, 2] x) => (float16[1, 2] y)'
+    onnx.save(onnx.parser.parse_model(f"{header} {{ {body} }}"), tmp_path / "half.onnx")
+    feed = {"x": np.full((1, 2), 300, np.float16)}
+    assert bw.InferenceSession(tmp_path / "half.onnx").run(None, feed)[0].tolist() == expected
+
+
 HOST_PROGRAM = """
 import os, sys, numpy as np, boxwright as bw
 assert not {"torch", "onnx", "PIL"} & sys.modules.keys()
@@ -149,17 +176,22 @@ def test_is_a_good_guest_in_a_process_that_forks(path):
     )
 
 
-def test_a_float16_model_runs_on_the_tuned_kernels(path, command):
+def test_a_float16_model_is_computed_in_float32_on_the_tuned_kernels(path, command):
     model = onnx.load(path)
-    for tensor in model.graph.initializer:
-        narrow = onnx.numpy_helper.to_array(tensor).astype(np.float16)
-        tensor.CopyFrom(onnx.numpy_helper.from_array(narrow, tensor.name))
+
+    def store_weights_as(dtype):
+        for tensor in model.graph.initializer:
+            values = onnx.numpy_helper.to_array(tensor).astype(np.float16).astype(dtype)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
+
+    x = image(1, 3, 9, 7).astype(np.float16)
+    store_weights_as(np.float32)
+    want = oracle(model.SerializeToString(), x)[0].astype(np.float16)
+    store_weights_as(np.float16)
     for port in (model.graph.input[0], model.graph.output[0]):
         port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
     onnx.save(model, path)
 
-    feed = {"x": image(1, 3, 9, 7).astype(np.float16)}
-    (got,) = bw.InferenceSession(path).run(["y"], feed)
-    (want,) = ort.InferenceSession(path).run(["y"], feed)
+    (got,) = bw.InferenceSession(path).run(["y"], {"x": x})
     np.testing.assert_allclose(got, want, rtol=2**-10, atol=1e-5, strict=True)  # One last place.
     assert "dense 3x3 +Relu" in command("bench", path, "--runs", 1, "--profile").stdout

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -57,12 +58,14 @@ class GraphBuilder {
   unsigned seed_ = 100;
 };
 
-/// Seeded values for each input of a graph whose inputs are static float32.
+/// Seeded values for each input of a graph whose inputs are float32. Dynamic axes get 3.
 inline std::vector<Tensor> random_inputs(const Graph& graph, unsigned seed = 1) {
   std::vector<Tensor> inputs;
   inputs.reserve(graph.inputs().size());
   for (const Port& port : graph.inputs()) {
-    inputs.push_back(random_tensor(*port.value->type.shape, seed++));
+    Shape shape = *port.value->type.shape;
+    std::replace(shape.begin(), shape.end(), kUnknownDim, int64_t{3});
+    inputs.push_back(random_tensor(std::move(shape), seed++));
   }
   return inputs;
 }

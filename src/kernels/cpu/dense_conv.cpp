@@ -202,7 +202,8 @@ void dense_conv(const DenseWeights& weights, const Window2d& window, const Sourc
 
 /// Chooses the vector width and the panels, leaving their offsets unset.
 void choose_panels(int64_t outputs, DenseWeights& weights) {
-  weights.lanes = outputs <= kLanes<Narrow> ? kLanes<Narrow> : kLanes<Full>;
+  weights.lanes = kLanes<Full>;
+  if (outputs <= kLanes<Narrow>) weights.lanes = kLanes<Narrow>;
   for (int64_t first = 0; first < outputs;) {
     // A panel of one vector does a load per multiply, so avoid leaving one over.
     const int64_t left = ceil_divide(outputs - first, weights.lanes);

@@ -178,6 +178,9 @@ void depthwise_conv(const DepthwiseWeights& weights, const Window2d& window, con
             .activation = split.in_registers,
             .is_streamed = window.y.input_size * std::abs(in.row_stride) > kCachedFloats};
 
+  auto* kernel_for = &line_kernel<Full>;
+  if (weights.lanes != kLanes<Full>) kernel_for = &line_kernel<Narrow>;
+
   for (int64_t y = cells.y.begin; y < cells.y.end; ++y) {
     const Range y_taps = window.y.first_band({y, y + 1}).taps;
     window.x.for_each_band(cells.x, [&](const Band& band) {
@@ -190,10 +193,7 @@ void depthwise_conv(const DepthwiseWeights& weights, const Window2d& window, con
                                      : in.data;
       line.output = out.at(y, x);
       line.length = band.outputs.size();
-      const auto kernel = weights.lanes == kLanes<Full>
-                              ? line_kernel<Full>(window.x, line.tap_columns)
-                              : line_kernel<Narrow>(window.x, line.tap_columns);
-      kernel(line);
+      kernel_for(window.x, line.tap_columns)(line);
     });
     apply_epilogue(split.in_cache, out, y, cells.x, {0, weights.channels});
   }
@@ -201,8 +201,8 @@ void depthwise_conv(const DepthwiseWeights& weights, const Window2d& window, con
 
 /// Narrow vectors where they fit exactly, or where full ones would be half empty.
 int64_t depthwise_lanes(int64_t channels) {
-  const bool narrow = channels < kLanes<Narrow> || channels % kLanes<Full> == kLanes<Narrow>;
-  return narrow ? kLanes<Narrow> : kLanes<Full>;
+  if (channels < kLanes<Narrow> || channels % kLanes<Full> == kLanes<Narrow>) return kLanes<Narrow>;
+  return kLanes<Full>;
 }
 
 }  // namespace boxwright::cpu::HWY_NAMESPACE

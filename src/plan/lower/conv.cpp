@@ -94,7 +94,8 @@ const float* floats_of(const Tensor* tensor) {
 void add_dense_step(Builder& builder, Convolution conv, const std::string& name,
                     const Tensor& weights, const Tensor* bias, const cpu::FilterView& filter,
                     int64_t groups) {
-  const std::string variant = fmt::format("dense {} {}", groups, filter.output_stride);
+  const std::string variant = fmt::format("dense {} x {} x {} by {}", groups, filter.outputs,
+                                          filter.inputs, filter.output_stride);
   const auto packed = builder.weights().get(weights, bias, variant, [&] {
     std::vector<cpu::DenseWeights> per_group;
     for (int64_t first = 0; first < groups * filter.outputs; first += filter.outputs) {

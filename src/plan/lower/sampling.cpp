@@ -10,7 +10,7 @@ namespace {
 
 /// Adds a step that calls `kernel(in, out, cells)`.
 template <class Kernel>
-void add_sampling_step(const Node& node, Builder& builder, std::string name, int64_t taps,
+void add_sampling_step(const Node& node, Builder& builder, const std::string& name, int64_t taps,
                        Kernel kernel) {
   const View in = builder.with_channels_last(node.input(0));
   const View out = builder.place_contiguous(node.output(), kChannelsLast);
@@ -20,7 +20,7 @@ void add_sampling_step(const Node& node, Builder& builder, std::string name, int
       kernel(image_of<const float>(in, memory, image), image_of(out, memory, image), cells);
     });
   };
-  builder.add_step({.kernel = std::move(name),
+  builder.add_step({.kernel = name,
                     .buffers = {in.buffer, out.buffer},
                     .units = cell_units.count(),
                     .work = out.size() * (taps + 1),

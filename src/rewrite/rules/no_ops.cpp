@@ -88,6 +88,19 @@ Rule drop_cast() {
       .example({cast.as("CastLike"), like.like({1})});
 }
 
+/// The second input gives only its type. Without it, a constant can be folded.
+Rule resolve_cast_like() {
+  const Var x, like;
+  const Op cast{"CastLike"};
+  return Rule{"resolve-cast-like"}
+      .match(cast(x, like))
+      .where([=](const Match& m) { return m[like]->type.element != DataType::undefined; },
+             {like.like({1}, DataType::undefined)})
+      .rewrite(
+          [=](Rewriter& r) { return r.add({"Cast", 13, cast_to(r[like]->type.element)}, {r[x]}); })
+      .example({x.equal_to(make_vector(Ints{2, -3})), like.like({1})});
+}
+
 /// Whether `to` holds every value of `from`, and is converted onwards by the same rules.
 bool is_widening(DataType from, DataType to) {
   const auto is_signed = [](DataType type) {
@@ -163,6 +176,36 @@ Rule drop_expand() {
       .example({x.like({2, 3}), shape.equal_to(make_vector(Ints{2, 1}))});
 }
 
+/// Beside x, zeros_like(x) or full_like(x, c) is just its one number, which broadcasts.
+Rule drop_fill(bool expands, bool is_first) {
+  const Var x;
+  const Const number;
+  const Op shape{"Shape"}, fill{expands ? "Expand" : "ConstantOfShape"};
+  const Op op = Op::any_of({"Max", "Min", "Add", "Sub", "Mul", "Div", "Greater", "GreaterOrEqual",
+                            "Less", "LessOrEqual"});
+  const Pattern filled = expands ? fill(number, shape(x)) : fill(shape(x));
+  const auto is_one_number_like_x = [=](const Match& m) {
+    const Attributes& range = m[shape].attributes;
+    return range.get<int64_t>("start", 0) == 0 && !range.has("end") &&
+           (!expands ||
+            (m[number].size() == 1 && fits_within(m[number].shape(), m[x]->type.shape)));
+  };
+  const auto build = [=](Rewriter& r) {
+    const Tensor value =
+        expands ? r[number] : r[fill].attributes.get<Tensor>("value", make_scalar(0.0F));
+    Value* scalar = r.add(value.reshaped({}));
+    return r.add(r[op], {is_first ? scalar : r[x], is_first ? r[x] : scalar});
+  };
+  Example example{x.like({kUnknownDim, 3})};
+  if (expands) example.push_back(number.like({}));
+  return Rule{"drop-fill"}
+      .match(is_first ? op(filled, x) : op(x, filled))
+      .even_if_shared()
+      .where(is_one_number_like_x, {shape.with({{"start", int64_t{1}}})})
+      .rewrite(build)
+      .example(std::move(example));
+}
+
 Rule drop_tile() {
   const Var x;
   const Const repeats;
@@ -223,10 +266,15 @@ std::vector<Rule> no_op_rules() {
           drop_double_negation(),
           drop_second_relu(),
           drop_cast(),
+          resolve_cast_like(),
           merge_casts(),
           drop_lone_operand(),
           drop_reshape(),
           drop_expand(),
+          drop_fill(false, false),
+          drop_fill(false, true),
+          drop_fill(true, false),
+          drop_fill(true, true),
           drop_tile(),
           drop_pad(),
           drop_slice()};

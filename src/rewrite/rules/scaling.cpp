@@ -30,6 +30,14 @@ struct Scaling {
              return v == 0 || (std::abs(v) > 0x1p-32 && std::abs(v) < 0x1p32);
            });
   }
+  /// Whether it changes exponents only, and so never rounds.
+  bool is_exact(const Match& m) const {
+    const Tensor values = factors(m);
+    return std::ranges::all_of(values.values<double>(), [](double v) {
+      int exponent = 0;
+      return std::abs(std::frexp(v, &exponent)) == 0.5;
+    });
+  }
   Sample extreme() const { return c.equal_to(make_scalar(1e30F)); }
 };
 
@@ -47,15 +55,23 @@ Rule merge_scalings(bool first_divides, bool second_divides) {
     const Shape &a = m[first.c].shape(), &b = m[second.c].shape();
     return fits_within(a, b) || fits_within(b, a);
   };
+  // Sizes are computed so: floor(h * 416 / 640) is 234 for 360, but floor(h * 0.65f) is 233.
+  const auto rounds_alike = [=](const Match& m) {
+    const bool first_exact = first.is_exact(m), second_exact = second.is_exact(m);
+    return (first_exact && (second_exact || !second.divides)) || (second_exact && !first.divides);
+  };
   return Rule{"merge-scalings"}
       .match(second.of(first.of(x)))
       .when([=](const Match& m) { return first.is_moderate(m) && second.is_moderate(m); }, kExtreme,
             {first.extreme()})
       .when(one_covers_other, "their product would be larger than either", {first.c.like({2, 1})})
+      .when(rounds_alike, "one product would round differently",
+            {first.c.like({}), second.c.like({3})})
       .rewrite([=](Rewriter& r) {
         return r.add({"Mul"}, {r[x], r.add(float_product(first.factors(r), second.factors(r)))});
       })
-      .example({x.like({2, 3}), first.c.like({}), second.c.like({3})});
+      .example({x.like({2, 3}), first.c.equal_to(make_scalar(0.25F)),
+                second.c.equal_to(make_vector(Floats{second_divides ? 8.0F : 0.3F, -2, 1}))});
 }
 
 /// Padding is zeros, which scaling leaves as they are. A shift could not move so.
