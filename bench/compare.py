@@ -64,30 +64,47 @@ def check(runtime: str, got: Sequence[Array], want: Sequence[Array]) -> None:
             sys.exit(f"{runtime}: output {index} differs from that of unoptimized ONNX Runtime")
 
 
-def measure(case: Case, threads: int, rounds: int) -> dict[str, float]:
-    """Each runtime's median, in milliseconds."""
+def measure(case: Case, thread_counts: Sequence[int], rounds: int) -> dict[int, list[float]]:
+    """For each thread count, the median milliseconds of boxwright, ONNX Runtime and OpenVINO."""
     model = peers.cleaned(case.path, case.image.shape)
-    networks: dict[str, Network] = {
-        "boxwright": peers.open_boxwright(case.path, threads),
-        "ONNX Runtime": peers.open_onnxruntime(model, threads),
-        "OpenVINO": peers.open_openvino(model, threads),
-    }
+    networks: dict[tuple[str, int], Network] = {}
+    for threads in thread_counts:
+        networks["boxwright", threads] = peers.open_boxwright(case.path, threads)
+        networks["ONNX Runtime", threads] = peers.open_onnxruntime(model, threads)
+        networks["OpenVINO", threads] = peers.open_openvino(model, threads)
     inputs = [case.image, case.image[..., ::-1].copy()]
     oracle = peers.open_onnxruntime(model, 1, optimize=False)
     expected = [oracle(x) for x in inputs]
 
-    times: dict[str, list[float]] = {runtime: [] for runtime in networks}
+    times: dict[tuple[str, int], list[float]] = {key: [] for key in networks}
     for turn in range(rounds):
-        for runtime, network in networks.items():
+        for (runtime, threads), network in networks.items():
             time.sleep(PAUSE_SECONDS)
             for run in range(-WARM_UP_RUNS, RUNS_PER_TURN):
                 which = (turn + run) % len(inputs)
                 start = time.perf_counter()
                 outputs = network(inputs[which])
                 if run >= 0:
-                    times[runtime].append(time.perf_counter() - start)
+                    times[runtime, threads].append(time.perf_counter() - start)
             check(runtime, outputs, expected[which])
-    return {runtime: 1e3 * statistics.median(runs) for runtime, runs in times.items()}
+    medians: dict[int, list[float]] = {threads: [] for threads in thread_counts}
+    for (_, threads), runs in times.items():
+        medians[threads].append(1e3 * statistics.median(runs))
+    return medians
+
+
+def print_table(results: dict[str, dict[int, list[float]]], threads: int, fewest: int) -> None:
+    gain = [f"our gain over {fewest}"] if threads != fewest else []
+    headings = ["boxwright", "ONNX Runtime", "OpenVINO", "faster peer / boxwright", *gain]
+    print(f"\nNetwork alone on {threads} thread(s), median milliseconds\n")
+    print(f"| model | {' | '.join(headings)} |\n|---|{'--:|' * len(headings)}")
+    ratios = []
+    for name, medians in results.items():
+        ours, *others = medians[threads]
+        ratios.append([min(others) / ours] + [medians[fewest][0] / ours] * len(gain))
+        print(f"| {name} | {' | '.join(f'{x:.2f}' for x in [ours, *others, *ratios[-1]])} |")
+    means = [f"**{statistics.geometric_mean(column):.2f}**" for column in zip(*ratios, strict=True)]
+    print(f"| geometric mean | | | | {' | '.join(means)} |")
 
 
 def processor() -> str:
@@ -108,17 +125,10 @@ def main() -> None:
     cases = list(map(own_case, arguments.models)) or list(map(reference_case, DEFAULT_MODELS))
 
     print(f"{processor()}; {peers.versions()}")
-    for threads in arguments.threads or [1, 2]:
-        print(f"\nNetwork alone on {threads} thread(s), median milliseconds\n")
-        print("| model | boxwright | ONNX Runtime | OpenVINO | faster peer / boxwright |")
-        print("|---|--:|--:|--:|--:|")
-        ratios = []
-        for case in cases:
-            ours, *others = measure(case, threads, arguments.rounds).values()
-            ratios.append(min(others) / ours)
-            cells = " | ".join(f"{value:.2f}" for value in [ours, *others, ratios[-1]])
-            print(f"| {case.name} | {cells} |", flush=True)
-        print(f"| geometric mean | | | | **{statistics.geometric_mean(ratios):.2f}** |")
+    counts = sorted(set(arguments.threads or [1, 2]))
+    results = {case.name: measure(case, counts, arguments.rounds) for case in cases}
+    for threads in counts:
+        print_table(results, threads, counts[0])
 
 
 if __name__ == "__main__":
