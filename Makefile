@@ -61,6 +61,7 @@ sanitize:
 bench: dev .venv/requirements-bench.done .venv/requirements-torch.done
 	$(DEV_PYTHON) bench/compare.py $(BENCH)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/optimized_in_onnxruntime.py)
+	$(if $(BENCH),,$(DEV_PYTHON) bench/optimizer_scaling.py build/dev/boxwright)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/border_align.py)
 
 clean:
@@ -69,7 +70,7 @@ clean:
 .venv/requirements-%.done: requirements/%.txt scripts/install-packages
 	@scripts/install-packages build test
 	test -x $(VENV)/pip || $(PYTHON) -m venv .venv
-	$(VENV)/pip install --quiet --requirement $<
+	$(VENV)/pip install --quiet --no-compile --requirement $<
 	@touch $@
 
 # NASA's public-domain portrait of Eileen Collins, from scikit-image's sample data.
