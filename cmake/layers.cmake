@@ -3,6 +3,8 @@
 function(boxwright_compile_options target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
                                            -ffp-contract=off)
+  # In a unity build GCC takes each source for a header, and objects to its file-local types.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
 # Fails if a file in the current folder includes a layer that is not in `allowed`.
