@@ -43,7 +43,8 @@ lint: .venv/requirements-dev.done .venv/requirements-torch.done
 	$(VENV)/ruff check
 	$(VENV)/mypy
 	cmake --preset lint --log-level=WARNING
-	run-clang-tidy-19 -quiet -p build/lint '^(?!.*(site-packages|nanobind-static))'
+	run-clang-tidy-19 -quiet -p build/lint -extra-arg=-Wno-unknown-warning-option \
+	  '^(?!.*(site-packages|nanobind-static))'
 
 format: .venv/requirements-dev.done
 	@scripts/install-packages lint
