@@ -56,7 +56,10 @@ class InferenceSession {
   std::vector<StepProfile> profile(std::span<const TensorView> inputs) const;
 
  private:
+  friend struct SessionInternals;
   struct State;
+  explicit InferenceSession(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
   std::shared_ptr<State> state_;
 };
 

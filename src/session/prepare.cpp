@@ -1,8 +1,8 @@
 #include "session/prepare.h"
 
-#include "core/error.h"
 #include "interpret/interpret.h"
 #include "rewrite/rewrite.h"
+#include "session/open.h"
 #include "session/widen.h"
 
 namespace boxwright {
@@ -15,23 +15,11 @@ void freeze_defaults(Graph& graph) {
   }
 }
 
-void cut_at(Graph& graph, std::span<const std::string> names) {
-  std::vector<Port> ports;
-  for (const std::string& name : names) {
-    Value* value = graph.find_value(name);
-    if (value == nullptr) fail("the model has no tensor named \"{}\"", name);
-    ports.push_back({name, value});
-  }
-  graph.set_outputs(std::move(ports));
-  graph.remove_unused();
-  graph.remove_unused_inputs();
-}
-
 }  // namespace
 
 void prepare_for_inference(Graph& graph, std::span<const std::string> outputs) {
   freeze_defaults(graph);
-  if (!outputs.empty()) cut_at(graph, outputs);
+  if (!outputs.empty()) cut_at_outputs(graph, outputs);
   graph.remove_unused();
   check_supported(graph);
   widen_float16(graph);

@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "formats/load.h"
 #include "plan/runner.h"
+#include "session/open.h"
 #include "session/prepare.h"
 
 namespace boxwright {
@@ -44,8 +45,8 @@ void check_input(const TensorInfo& expected, const TensorView& given) {
 }  // namespace
 
 struct InferenceSession::State {
-  State(const std::filesystem::path& path, Model model, int threads)
-      : file(path.string()),
+  State(std::string name, Model model, int threads)
+      : file(std::move(name)),
         inputs(describe_ports(model.graph.inputs())),
         outputs(describe_ports(model.graph.outputs())),
         metadata(std::move(model.metadata)),
@@ -71,12 +72,21 @@ struct InferenceSession::State {
   plan::Runner runner;
 };
 
-InferenceSession::InferenceSession(const std::filesystem::path& model,
-                                   const SessionOptions& options) {
-  Model loaded = load_model(model);
-  with_context(model.native(), [&] { prepare_for_inference(loaded.graph, options.outputs); });
-  state_ = std::make_shared<State>(model, std::move(loaded), options.threads);
+struct SessionInternals {
+  static InferenceSession open(Model model, const std::string& name, int threads) {
+    return InferenceSession(
+        std::make_shared<InferenceSession::State>(name, std::move(model), threads));
+  }
+};
+
+InferenceSession open_session(Model model, const std::string& name, const SessionOptions& options) {
+  with_context(name, [&] { prepare_for_inference(model.graph, options.outputs); });
+  return SessionInternals::open(std::move(model), name, options.threads);
 }
+
+InferenceSession::InferenceSession(const std::filesystem::path& model,
+                                   const SessionOptions& options)
+    : InferenceSession(open_session(load_model(model), model.native(), options)) {}
 
 const std::vector<TensorInfo>& InferenceSession::inputs() const { return state_->inputs; }
 

@@ -1,0 +1,40 @@
+#include "detect/choose.h"
+
+#include <system_error>
+
+#include "detect/configure.h"
+#include "detect/model_source.h"
+#include "detect/single_network.h"
+#include "recipe/find.h"
+#include "zoo/zoo.h"
+
+namespace boxwright {
+namespace {
+
+const PublishedModel* published_model_for(const std::filesystem::path& model) {
+  if (model.empty()) return &default_model();
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(model, ignored) ? nullptr
+                                                          : find_published_model(model.native());
+}
+
+}  // namespace
+
+std::unique_ptr<Pipeline> choose_pipeline(const std::filesystem::path& model,
+                                          const DetectorOptions& options) {
+  // What is quick to refuse comes before a download or a load.
+  check_options(options);
+  const PublishedModel* published = published_model_for(model);
+  std::optional<Recipe> recipe;
+  if (!options.recipe.empty()) {
+    recipe = load_recipe(options.recipe);
+  } else if (published != nullptr) {
+    recipe = load_recipe(std::string(published->recipe));
+  }
+
+  ModelSource source(published != nullptr ? fetch(*published) : model, options.threads);
+  if (!recipe) recipe = recipe_of_model(source.path(), source.model().metadata);
+  return make_single_network(source, *recipe, options);
+}
+
+}  // namespace boxwright

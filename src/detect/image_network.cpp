@@ -1,0 +1,40 @@
+#include "detect/image_network.h"
+
+#include "core/tensor.h"
+#include "detect/configure.h"
+
+namespace boxwright {
+
+ImageNetwork::ImageNetwork(Network network, const InputSpec& spec, std::optional<ImageSize> imgsz)
+    : network_(std::move(network)), spec_(resolve_input(spec, network_.inputs, imgsz)) {}
+
+ImageNetwork::Result ImageNetwork::run(const ImageView& image) const {
+  Result result{place_image(spec_, {image.width, image.height})};
+  result.outputs =
+      scratches_.with_one([&](Scratch& scratch) { return run(image, result.transform, scratch); });
+  for (Tensor& output : result.outputs) {
+    if (is_floating(output.type())) output = convert(output, DataType::float32);
+  }
+  return result;
+}
+
+std::vector<Tensor> ImageNetwork::run(const ImageView& image, const Transform& transform,
+                                      Scratch& scratch) const {
+  const int64_t width = transform.input.width;
+  const int64_t height = transform.input.height;
+  if (const int64_t size = 3 * width * height; scratch.input.size() < size) {
+    scratch.input = Tensor(DataType::float32, {size});
+  }
+  write_input(image, spec_, transform, scratch.resizer, scratch.input.values<float>().data());
+
+  // The plan stores channels last, so it reads this NCHW view without a copy.
+  const Tensor pixels = convert(scratch.input, network_.inputs.front().type);
+  TensorView view{pixels.type(), pixels.data(), {1, height, width, 3}};
+  if (spec_.layout == InputLayout::nchw) {
+    view.shape = {1, 3, height, width};
+    view.strides = {3 * height * width, 1, 3 * width, 3};
+  }
+  return network_.run({&view, 1});
+}
+
+}  // namespace boxwright

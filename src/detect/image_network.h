@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "detect/network.h"
+#include "detect/pool.h"
+#include "detect/preprocess.h"
+
+namespace boxwright {
+
+/// A network with its preprocessing: an image in, raw outputs out. Many threads may share one.
+class ImageNetwork {
+ public:
+  /// Settles `spec` against the network's input and `imgsz`, as resolve_input() does.
+  ImageNetwork(Network network, const InputSpec& spec, std::optional<ImageSize> imgsz);
+
+  const Network& network() const { return network_; }
+  const InputSpec& spec() const { return spec_; }
+
+  struct Result {
+    Transform transform;
+    /// Those of any floating type are float32.
+    std::vector<Tensor> outputs;
+  };
+  Result run(const ImageView& image) const;
+
+ private:
+  struct Scratch {
+    RowResizer resizer;
+    Tensor input;
+  };
+
+  std::vector<Tensor> run(const ImageView& image, const Transform& transform,
+                          Scratch& scratch) const;
+
+  Network network_;
+  InputSpec spec_;
+  mutable Pool<Scratch> scratches_;
+};
+
+}  // namespace boxwright

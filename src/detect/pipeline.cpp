@@ -1,0 +1,37 @@
+#include "detect/pipeline.h"
+
+#include <algorithm>
+
+namespace boxwright {
+
+void move_to_image(Objects& objects, const Transform& transform) {
+  for (Box& box : objects.boxes) {
+    const auto [left, top] = transform.to_image({box[0], box[1]});
+    const auto [right, bottom] = transform.to_image({box[2], box[3]});
+    box = {left, top, right, bottom};
+  }
+  for (Keypoint& point : objects.keypoints) point = transform.to_image(point);
+}
+
+Detections to_detections(Objects objects, ImageSize image, std::span<const std::string> labels,
+                         bool clip) {
+  Detections found{.image_width = image.width,
+                   .image_height = image.height,
+                   .xyxy = std::move(objects.boxes),
+                   .confidence = std::move(objects.scores),
+                   .class_id = {objects.class_ids.begin(), objects.class_ids.end()},
+                   .keypoint_count = objects.keypoint_count,
+                   .keypoints = std::move(objects.keypoints)};
+  for (const int id : objects.class_ids) {
+    found.labels.push_back(id >= 0 && id < std::ssize(labels) ? labels[id] : std::to_string(id));
+  }
+  if (!clip) return found;
+  for (Box& box : found.xyxy) {
+    for (int i = 0; i < 4; ++i) {
+      box[i] = std::clamp<float>(box[i], 0, i % 2 == 0 ? image.width : image.height);
+    }
+  }
+  return found;
+}
+
+}  // namespace boxwright

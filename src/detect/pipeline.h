@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "boxwright/detections.h"
+#include "boxwright/detector.h"
+#include "detect/preprocess.h"
+#include "heads/objects.h"
+
+namespace boxwright {
+
+/// One way from an image to its detections. choose_pipeline() knows them all.
+class Pipeline {
+ public:
+  virtual ~Pipeline() = default;
+
+  /// `image` has passed check_view. Many threads may call this at once.
+  virtual Detections detect(const ImageView& image) const = 0;
+
+  /// Class names by class id; empty if there are none.
+  virtual const std::vector<std::string>& labels() const = 0;
+};
+
+/// From pixels of the network's input to pixels of the image.
+void move_to_image(Objects& objects, const Transform& transform);
+
+/// `objects` are in pixels of the image, best first. A class without a label is named by its id.
+/// `clip` cuts the boxes at the image's edges.
+Detections to_detections(Objects objects, ImageSize image, std::span<const std::string> labels,
+                         bool clip);
+
+}  // namespace boxwright

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "boxwright/detections.h"
+#include "boxwright/session.h"
+#include "detect/pool.h"
+#include "detect/preprocess.h"
+#include "heads/head.h"
+
+namespace boxwright {
+
+/// All that a recipe does after its network: scores, decoding, the way back to the image, and NMS.
+/// Many threads may share one.
+class Postprocessor {
+ public:
+  /// Throws unless the recipe fits the outputs, as far as their shapes are known.
+  Postprocessor(Recipe recipe, std::span<const TensorInfo> outputs, const DetectorOptions& options);
+
+  /// With the options in place of what they override.
+  const Recipe& recipe() const { return recipe_; }
+
+  /// Throws unless outputs of these static shapes fit the anchors of an input of this size.
+  void check_anchors(std::span<const Shape> shapes, ImageSize input) const;
+
+  /// Floating outputs must be float32.
+  Detections operator()(std::span<const Tensor> outputs, const Transform& transform,
+                        ImageSize image) const;
+
+ private:
+  struct Scratch {
+    std::vector<Shape> shapes;
+    std::vector<Candidate> candidates;
+    Objects objects;
+  };
+
+  Recipe recipe_;
+  Head head_;
+  mutable Pool<Scratch> scratches_;
+};
+
+/// An output of unknown rank counts as a table of unknown size.
+std::vector<Shape> shapes_of(std::span<const TensorInfo> outputs);
+
+}  // namespace boxwright

@@ -1,0 +1,30 @@
+#include "core/error.h"
+#include "session/open.h"
+
+namespace boxwright {
+namespace {
+
+Value* tensor_named(Graph& graph, const std::string& name) {
+  Value* value = graph.find_value(name);
+  if (value == nullptr) fail("the model has no tensor named \"{}\"", name);
+  return value;
+}
+
+}  // namespace
+
+void cut_at_outputs(Graph& graph, std::span<const std::string> names) {
+  std::vector<Port> ports;
+  for (const std::string& name : names) ports.push_back({name, tensor_named(graph, name)});
+  graph.set_outputs(std::move(ports));
+  graph.remove_unused();
+  graph.remove_unused_inputs();
+}
+
+void cut_at_input(Graph& graph, const std::string& name, TensorType type) {
+  Value* computed = tensor_named(graph, name);
+  graph.replace_uses(computed, graph.add_input({name}, std::move(type)));
+  graph.remove_unused();
+  graph.remove_unused_inputs();
+}
+
+}  // namespace boxwright
