@@ -99,10 +99,11 @@ void bind_detector(nb::module_& module) {
     const std::span bytes(static_cast<const std::byte*>(encoded.data()), encoded.size());
     return pixels_of(without_gil([&] { return decode_image(bytes); }));
   });
-  module.def("resize_linear", [](const nb::ndarray<const uint8_t, nb::shape<-1, -1, 3>,
-                                                   nb::c_contig, nb::device::cpu>& pixels,
-                                 int width, int height) {
-    return pixels_of(resize_linear(image_view_of(Pixels(pixels), PixelOrder::rgb), width, height));
+  module.def("resize", [](const nb::ndarray<const uint8_t, nb::shape<-1, -1, 3>, nb::c_contig,
+                                            nb::device::cpu>& pixels,
+                          int width, int height, bool area) {
+    return pixels_of(resize_image(image_view_of(Pixels(pixels), PixelOrder::rgb), width, height,
+                                  area ? Interpolation::area : Interpolation::linear));
   });
 }
 

@@ -67,7 +67,7 @@ void write_input(const ImageView& image, const InputSpec& spec, const Transform&
   };
 
   const auto [width, height] = transform.resized;
-  resizer.start(image, width, height, spec.channels);
+  resizer.start(image, width, height, spec.channels, spec.interpolation);
   float* written = input;
   for (int y = 0; y < height; ++y) {
     float* row = pixel_at(transform.offset_x, transform.offset_y + y);

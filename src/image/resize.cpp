@@ -24,11 +24,18 @@ struct Taps {
 
 // Every rounding here is OpenCV's, down to the double reciprocal and the float position. At exactly
 // half size OpenCV switches to a 2x2 average, which these weights reproduce bit for bit.
-Taps taps_for(int index, int source_size, int result_size) {
-  const double step = 1 / (static_cast<double>(result_size) / source_size);
+Taps taps_for(int index, int source_size, int result_size, Interpolation interpolation) {
+  const double scale = static_cast<double>(result_size) / source_size;
+  const double step = 1 / scale;
   const auto position = static_cast<float>((index + 0.5) * step - 0.5);
-  const float first = std::floor(position);
-  const float fraction = position - first;
+  double first = std::floor(position);
+  float fraction = position - std::floor(position);
+  if (interpolation == Interpolation::area) {
+    // The second pixel weighs as much as the result pixel reaches into it.
+    first = std::floor(index * step);
+    const auto reach = static_cast<float>(index + 1 - (first + 1) * scale);
+    fraction = reach <= 0 ? 0 : reach - std::floor(reach);
+  }
   return {static_cast<int>(first), static_cast<int16_t>(std::rint((1 - fraction) * kWholeWeight)),
           static_cast<int16_t>(std::rint(fraction * kWholeWeight))};
 }
@@ -42,13 +49,24 @@ std::array<uint8_t, 3> channel_positions(PixelOrder source, ChannelOrder result)
 
 }  // namespace
 
-void RowResizer::start(const ImageView& source, int width, int height, ChannelOrder order) {
+void RowResizer::start(const ImageView& source, int width, int height, ChannelOrder order,
+                       Interpolation interpolation) {
   source_ = source;
   width_ = width;
   height_ = height;
   channels_ = channel_positions(source.order, order);
   result_.resize(size_t{3} * width);
-  if (width != source.width || height != source.height) plan_columns();
+  if (width == source.width && height == source.height) return;
+
+  const bool halves = source.width == 2 * width && source.height == 2 * height;
+  interpolation_ = halves ? Interpolation::linear : interpolation;
+  averages_ =
+      interpolation_ == Interpolation::area && width <= source.width && height <= source.height;
+  if (averages_) {
+    averager_.start(source, width, height);
+  } else {
+    plan_columns();
+  }
 }
 
 void RowResizer::plan_columns() {
@@ -66,7 +84,7 @@ void RowResizer::plan_columns() {
   offsets_.resize(width_);
   inner_columns_ = 0;
   for (int x = 0; x < width_; ++x) {
-    Taps taps = taps_for(x, source_.width, width_);
+    Taps taps = taps_for(x, source_.width, width_, interpolation_);
     if (taps.first < 0 || taps.first >= source_.width - 1) {
       taps = {std::clamp(taps.first, 0, source_.width - 1), kWholeWeight, 0};
     }
@@ -106,7 +124,11 @@ const uint8_t* RowResizer::row(int y) {
     row_kernels::pick_channels(row_of(source_, y), pixel_bytes, channels_, result_.data(), width_);
     return result_.data();
   }
-  const Taps taps = taps_for(y, source_.height, height_);
+  if (averages_) {
+    row_kernels::pick_channels(averager_.row(y), kSamples, channels_, result_.data(), width_);
+    return result_.data();
+  }
+  const Taps taps = taps_for(y, source_.height, height_, interpolation_);
   const int16_t* top = line(taps.first);
   const int16_t* bottom = taps.second_weight == 0 ? top : line(taps.first + 1);
   row_kernels::blend_rows(top, bottom, taps.first_weight, taps.second_weight, blended_.data(),
@@ -115,11 +137,11 @@ const uint8_t* RowResizer::row(int y) {
   return result_.data();
 }
 
-Image resize_linear(const ImageView& source, int width, int height) {
+Image resize_image(const ImageView& source, int width, int height, Interpolation interpolation) {
   check_view(source);
   Image result = make_image(width, height);
   RowResizer resizer;
-  resizer.start(source, width, height, ChannelOrder::rgb);
+  resizer.start(source, width, height, ChannelOrder::rgb, interpolation);
   const size_t row_bytes = size_t{3} * width;
   for (int y = 0; y < height; ++y) {
     std::memcpy(&result.pixels[y * row_bytes], resizer.row(y), row_bytes);

@@ -5,17 +5,22 @@
 #include <vector>
 
 #include "boxwright/image.h"
+#include "image/area.h"
 
 namespace boxwright {
 
 enum class ChannelOrder { rgb, bgr };
 
-/// Bilinear resizing, a row at a time, with the same bits as OpenCV's INTER_LINEAR. It reads only
-/// the source rows that it needs, and keeps its buffers from one image to the next.
+/// OpenCV's INTER_LINEAR and INTER_AREA.
+enum class Interpolation { linear, area };
+
+/// Resizes a row at a time, with the same bits as OpenCV. It reads only the source rows that it
+/// needs, and keeps its buffers from one image to the next.
 class RowResizer {
  public:
   /// `source` must have passed check_view, and must outlive the calls to row().
-  void start(const ImageView& source, int width, int height, ChannelOrder order);
+  void start(const ImageView& source, int width, int height, ChannelOrder order,
+             Interpolation interpolation = Interpolation::linear);
 
   /// Row `y` of the result, three bytes to a pixel, valid until the next call.
   const uint8_t* row(int y);
@@ -33,6 +38,10 @@ class RowResizer {
   ImageView source_;
   int width_ = 0;
   int height_ = 0;
+  Interpolation interpolation_ = Interpolation::linear;
+  /// Whether `averager_` does the work. The rest blends two pixels along each axis.
+  bool averages_ = false;
+  AreaAverager averager_;
   /// Where each result channel is within a source pixel.
   std::array<uint8_t, 3> channels_{};
 
@@ -51,6 +60,7 @@ class RowResizer {
 };
 
 /// The whole resized image, as RGB.
-Image resize_linear(const ImageView& source, int width, int height);
+Image resize_image(const ImageView& source, int width, int height,
+                   Interpolation interpolation = Interpolation::linear);
 
 }  // namespace boxwright

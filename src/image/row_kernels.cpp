@@ -1,5 +1,8 @@
 #include "image/row_kernels.h"
 
+#include <algorithm>
+#include <cstring>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "image/row_kernels.cpp"
 #include <hwy/foreach_target.h>  // Re-includes this file per target, so it precedes highway.h.
@@ -56,6 +59,81 @@ void blend_rows(const int16_t* top, const int16_t* bottom, int16_t top_weight,
     const auto sum = hn::Add(hn::MulHigh(hn::LoadU(d, top + i), hn::Set(d, top_weight)),
                              hn::MulHigh(hn::LoadU(d, bottom + i), hn::Set(d, bottom_weight)));
     hn::StoreU(hn::DemoteTo(d8, hn::ShiftRight<2>(hn::Add(sum, hn::Set(d, 2)))), d8, out + i);
+  }
+}
+
+using Sums = hn::CappedTag<float, kSamples * kPixelMultiple>;
+
+void sum_columns(const uint8_t* row, int bytes_per_pixel, const int* offsets, const float* weights,
+                 int taps, float* out, size_t pixels) {
+  const size_t samples = pixels * kSamples;
+#if HWY_TARGET == HWY_SCALAR
+  for (size_t i = 0; i < samples; ++i) {
+    const uint8_t* in = row + offsets[i / kSamples] + i % kSamples;
+    out[i] = 0;
+    for (int tap = 0; tap < taps; ++tap) {
+      out[i] += in[tap * bytes_per_pixel] * weights[tap * samples + i];
+    }
+  }
+#else
+  const Sums d;
+  const hn::Repartition<uint8_t, Sums> d8;
+  const hn::RebindToSigned<Sums> d32;
+  constexpr int kWindowTaps = 4;
+  constexpr size_t kBatch = 64;
+  alignas(16) uint8_t indices[kWindowTaps][kWindowBytes];
+  for (int tap = 0; tap < kWindowTaps; ++tap) {
+    for (int i = 0; i < kWindowBytes; ++i) {
+      indices[tap][i] = i % 4 == 0 ? tap * bytes_per_pixel + i / 4 : 0x80;
+    }
+  }
+  HWY_ALIGN uint8_t windows[kBatch * kWindowBytes];
+  for (size_t first = 0; first < pixels; first += kBatch) {
+    const size_t count = std::min(kBatch, pixels - first);
+    for (int first_tap = 0; first_tap < taps; first_tap += kWindowTaps) {
+      const uint8_t* in = row + first_tap * bytes_per_pixel;
+#pragma GCC unroll 4
+      for (size_t x = 0; x < count; ++x) {
+        std::memcpy(windows + x * kWindowBytes, in + offsets[first + x], kWindowBytes);
+      }
+      const int window_taps = std::min(kWindowTaps, taps - first_tap);
+      const float* tap_weights = weights + first_tap * samples + first * kSamples;
+      float* sums = out + first * kSamples;
+      for (size_t i = 0; i < count * kSamples; i += hn::Lanes(d)) {
+        const auto window = hn::Load(d8, windows + i * sizeof(float));
+        auto sum = first_tap == 0 ? hn::Zero(d) : hn::LoadU(d, sums + i);
+#pragma GCC unroll 4
+        for (int tap = 0; tap < window_taps; ++tap) {
+          const auto bytes = hn::TableLookupBytesOr0(window, hn::LoadDup128(d8, indices[tap]));
+          const auto value = hn::ConvertTo(d, hn::BitCast(d32, bytes));
+          sum = hn::Add(sum, hn::Mul(value, hn::LoadU(d, tap_weights + tap * samples + i)));
+        }
+        hn::StoreU(sum, d, sums + i);
+      }
+    }
+  }
+#endif
+}
+
+void add_row(const float* line, float weight, float* sums, size_t pixels) {
+  const Sums d;
+  for (size_t i = 0; i < pixels * kSamples; i += hn::Lanes(d)) {
+    const auto share = hn::Mul(hn::LoadU(d, line + i), hn::Set(d, weight));
+    hn::StoreU(hn::Add(hn::LoadU(d, sums + i), share), d, sums + i);
+  }
+}
+
+void round_row(const float* sums, float scale, uint8_t* out, size_t pixels) {
+  const Sums d;
+  const hn::Rebind<uint8_t, Sums> d8;
+  // Adding 2^23 leaves no room for a fraction, so the sum itself rounds to nearest even.
+  const auto no_fraction = hn::Set(d, 0x1p23F);
+  const hn::RebindToSigned<Sums> d32;
+  for (size_t i = 0; i < pixels * kSamples; i += hn::Lanes(d)) {
+    const auto mean = hn::Mul(hn::LoadU(d, sums + i), hn::Set(d, scale));
+    const auto whole =
+        hn::Sub(hn::BitCast(d32, hn::Add(mean, no_fraction)), hn::BitCast(d32, no_fraction));
+    hn::StoreU(hn::DemoteTo(d8, whole), d8, out + i);
   }
 }
 
@@ -120,6 +198,22 @@ HWY_EXPORT(blend_rows);
 void blend_rows(const int16_t* top, const int16_t* bottom, int16_t top_weight,
                 int16_t bottom_weight, uint8_t* out, size_t pixels) {
   HWY_DYNAMIC_DISPATCH(blend_rows)(top, bottom, top_weight, bottom_weight, out, pixels);
+}
+
+HWY_EXPORT(sum_columns);
+void sum_columns(const uint8_t* row, int bytes_per_pixel, const int* offsets, const float* weights,
+                 int taps, float* out, size_t pixels) {
+  HWY_DYNAMIC_DISPATCH(sum_columns)(row, bytes_per_pixel, offsets, weights, taps, out, pixels);
+}
+
+HWY_EXPORT(add_row);
+void add_row(const float* line, float weight, float* sums, size_t pixels) {
+  HWY_DYNAMIC_DISPATCH(add_row)(line, weight, sums, pixels);
+}
+
+HWY_EXPORT(round_row);
+void round_row(const float* sums, float scale, uint8_t* out, size_t pixels) {
+  HWY_DYNAMIC_DISPATCH(round_row)(sums, scale, out, pixels);
 }
 
 HWY_EXPORT(pick_channels);

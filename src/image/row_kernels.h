@@ -9,7 +9,7 @@ namespace boxwright::row_kernels {
 /// Between passes, a pixel has four samples whatever the source had, so that pixels tile a vector.
 inline constexpr int kSamples = 4;
 
-/// The blending kernels work in whole vectors: their pixel counts must be multiples of this.
+/// The passes of a resize work in whole vectors: their pixel counts must be multiples of this.
 inline constexpr int kPixelMultiple = 8;
 
 /// The horizontal pass. Each of `pairs` holds the eight bytes that start at a source pixel, so its
@@ -20,6 +20,20 @@ void blend_columns(const uint64_t* pairs, int bytes_per_pixel, const int16_t* le
 /// The vertical pass, on the results of the horizontal one.
 void blend_rows(const int16_t* top, const int16_t* bottom, int16_t top_weight,
                 int16_t bottom_weight, uint8_t* out, size_t pixels);
+
+/// sum_columns reads this many bytes at a time, which hold four pixels of any kind.
+inline constexpr int kWindowBytes = 16;
+
+/// The horizontal pass of an area average. Result pixel x is the weighted sum, from left to right,
+/// of the `taps` pixels at `row + offsets[x]`. Weights are by tap, pixel and sample.
+void sum_columns(const uint8_t* row, int bytes_per_pixel, const int* offsets, const float* weights,
+                 int taps, float* out, size_t pixels);
+
+/// sums += line * weight, with the product rounded first.
+void add_row(const float* line, float weight, float* sums, size_t pixels);
+
+/// out = sums * scale, rounded to nearest even.
+void round_row(const float* sums, float scale, uint8_t* out, size_t pixels);
 
 /// Writes the bytes at `channels` of each pixel, three to a pixel.
 void pick_channels(const uint8_t* in, int bytes_per_pixel, std::array<uint8_t, 3> channels,

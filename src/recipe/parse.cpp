@@ -37,7 +37,10 @@ void read_placement(const TomlValue& table, InputSpec& input) {
     input.size = {table.require("width").integer(1, kLargest),
                   table.require("height").integer(1, kLargest)};
   }
-  if (const auto value = table.find("interpolation")) value->choice<bool>({{"linear", true}});
+  if (const auto value = table.find("interpolation")) {
+    input.interpolation = value->choice<Interpolation>(
+        {{"linear", Interpolation::linear}, {"area", Interpolation::area}});
+  }
   if (const auto value = table.find("align")) {
     input.align = value->choice<Alignment>(
         {{"top-left", Alignment::top_left}, {"center", Alignment::center}});

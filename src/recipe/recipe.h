@@ -40,6 +40,7 @@ struct InputSpec {
   std::array<float, 3> mean{0, 0, 0};
   std::array<float, 3> divisor{1, 1, 1};
   std::optional<InputLayout> layout;
+  Interpolation interpolation = Interpolation::linear;
 };
 
 struct Recipe {

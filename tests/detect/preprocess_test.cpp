@@ -62,7 +62,7 @@ TEST(Preprocess, WritesEveryFloatOfThePictureAndItsBorder) {
     write_input(image.view(), spec, transform, resizer, got.data());
 
     const Image resized =
-        resize_linear(image.view(), transform.resized.width, transform.resized.height);
+        resize_image(image.view(), transform.resized.width, transform.resized.height);
     for (int i = 0; i < std::ssize(got); ++i) {
       const int x = i / 3 % 64 - transform.offset_x;
       const int y = i / 3 / 64 - transform.offset_y;

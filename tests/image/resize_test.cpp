@@ -62,14 +62,44 @@ TEST_P(Resize, MatchesPlainArithmeticForEveryOrderAndStride) {
     view.row_stride = bottom_up ? -stride : stride;
     const int width = trial % 7 == 0 ? view.width : up_to(70);
     const int height = trial % 7 == 0 ? view.height : up_to(9);
-    ASSERT_EQ(resize_linear(view, width, height).pixels, plain_resize(view, width, height))
+    ASSERT_EQ(resize_image(view, width, height).pixels, plain_resize(view, width, height))
         << "trial " << trial;
+  }
+}
+
+TEST_P(Resize, AreaIsTheMeanOfWhatEachPixelCovers) {
+  std::mt19937 random(8);
+  const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
+  const auto share = [](int from, int to, double ratio) {
+    return std::max(0.0,
+                    std::min(from + 1.0, (to + 1) * ratio) - std::max(1.0 * from, to * ratio)) /
+           ratio;
+  };
+  for (int trial = 0; trial < 60; ++trial) {
+    ImageView view{nullptr, up_to(150), up_to(7), PixelOrder(trial % 5)};
+    view.row_stride = view.width * bytes_per_pixel(view.order);
+    const auto bytes = random_bytes(view.height * view.row_stride, trial);
+    view.data = bytes.data();
+    const int width = up_to(view.width);
+    const int height = up_to(view.height);
+    const Image got = resize_image(view, width, height, Interpolation::area);
+    for (int i = 0; i < 3 * width * height; ++i) {
+      double mean = 0;
+      for (int y = 0; y < view.height; ++y) {
+        for (int x = 0; x < view.width; ++x) {
+          mean += rgb_sample(view, x, y, i % 3) *
+                  share(x, i / 3 % width, 1.0 * view.width / width) *
+                  share(y, i / 3 / width, 1.0 * view.height / height);
+        }
+      }
+      ASSERT_NEAR(got.pixels[i], mean, 0.501) << "trial " << trial;
+    }
   }
 }
 
 TEST_P(Resize, HalfSizeIsTheRoundedAverageOfFour) {
   const Image image = noise_image(42, 6);
-  const Image half = resize_linear(image.view(), 21, 3);
+  const Image half = resize_image(image.view(), 21, 3);
   for (int y = 0; y < 3; ++y) {
     for (int i = 0; i < 3 * 21; ++i) {
       int sum = 2;
@@ -107,7 +137,7 @@ TEST_P(Resize, NormalizesAroundEveryVectorWidth) {
 TEST(ImageViews, AreCheckedBeforeTheyAreRead) {
   const uint8_t byte = 0;
   const auto refusal = [](const ImageView& view, int size = 4) {
-    return error_of([&] { resize_linear(view, size, size); });
+    return error_of([&] { resize_image(view, size, size); });
   };
   EXPECT_THAT(refusal({nullptr, 1, 1}), HasSubstr("null pointer"));
   EXPECT_THAT(refusal({&byte, 0, 5}), HasSubstr("0x5"));

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 import boxwright as bw
-from boxwright._native import resize_linear
+from boxwright._native import resize
 
 ORIENTATION_TAG = 0x112
 
@@ -122,6 +122,7 @@ def test_other_formats_are_refused_by_name(tmp_path, picture, name):
 sizes = st.tuples(st.integers(1, 200), st.integers(1, 200))
 
 
+@pytest.mark.parametrize("interpolation", [cv2.INTER_LINEAR, cv2.INTER_AREA])
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(source=sizes, target=sizes)
 @example(source=(1920, 1080), target=(640, 360))
@@ -129,9 +130,15 @@ sizes = st.tuples(st.integers(1, 200), st.integers(1, 200))
 @example(source=(1280, 904), target=(640, 300))
 @example(source=(3775, 1571), target=(1280, 532))
 @example(source=(1, 2000), target=(1, 640))
-def test_resize_gives_opencvs_bits(source, target):
+@example(source=(1280, 720), target=(320, 360))
+@example(source=(98, 147), target=(2, 3))
+@example(source=(2001, 1003), target=(2000, 1001))
+def test_resize_gives_opencvs_bits(interpolation, source, target):
     pixels = noise(source[1], source[0], 3)
-    np.testing.assert_array_equal(resize_linear(pixels, *target), cv2.resize(pixels, target))
+    np.testing.assert_array_equal(
+        resize(pixels, *target, interpolation == cv2.INTER_AREA),
+        cv2.resize(pixels, target, interpolation=interpolation),
+    )
 
 
 def test_awkward_files(shared):

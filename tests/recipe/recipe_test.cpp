@@ -58,10 +58,10 @@ std::string error_after_replacing(std::string_view from, std::string_view to) {
 TEST(Recipes, EveryKeyIsRead) {
   const Recipe recipe = parse_recipe(kEveryKey, "my.toml");
   EXPECT_THAT(recipe.labels, ElementsAre("cat", "犬"));
-  EXPECT_THAT(recipe.input,
-              FieldsAre(ResizeMode::letterbox, Alignment::center, BackScale::uniform,
-                        Optional(FieldsAre(64, 32)), 16, 114, ChannelOrder::bgr,
-                        ElementsAre(1, 2.5, 3), ElementsAre(255, 255, 255), InputLayout::nhwc));
+  EXPECT_THAT(recipe.input, FieldsAre(ResizeMode::letterbox, Alignment::center, BackScale::uniform,
+                                      Optional(FieldsAre(64, 32)), 16, 114, ChannelOrder::bgr,
+                                      ElementsAre(1, 2.5, 3), ElementsAre(255, 255, 255),
+                                      InputLayout::nhwc, Interpolation::linear));
   const HeadSpec& head = recipe.head;
   EXPECT_THAT(head.anchors, FieldsAre(ElementsAre(FieldsAre(8, 1, ElementsAre(4)),
                                                   FieldsAre(16, 2, ElementsAre(8, 9))),
@@ -88,7 +88,7 @@ head.scores.output = 1)",
                                      "");
   EXPECT_THAT(recipe.input, FieldsAre(ResizeMode::none, Alignment::top_left, BackScale::per_axis,
                                       testing::IsFalse(), 1, 0, ChannelOrder::rgb, testing::Each(0),
-                                      testing::Each(1), std::nullopt));
+                                      testing::Each(1), std::nullopt, Interpolation::linear));
   EXPECT_THAT(recipe.head.anchors,
               FieldsAre(ElementsAre(FieldsAre(8, 1, ElementsAre())), 0.5F, false));
   EXPECT_THAT(recipe.selection, FieldsAre(0.25F, 30'000, ElementsAre()));

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "boxwright/image.h"
+
+namespace boxwright {
+
+/// Shrinks an image by averaging the source pixels that each result pixel covers, with the same
+/// bits as OpenCV's INTER_AREA.
+class AreaAverager {
+ public:
+  /// Neither side may grow. `source` must outlive the calls to row().
+  void start(const ImageView& source, int width, int height);
+
+  /// Row `y` of the result, with row_kernels::kSamples bytes to a pixel, valid until the next call.
+  const uint8_t* row(int y);
+
+ private:
+  /// The source pixels from `first` on that one result pixel covers along an axis.
+  struct Coverage {
+    int first = 0;
+    std::vector<float> weights;
+  };
+
+  void cover(int index, int source_size, int result_size);
+  const float* line(int y);
+
+  ImageView source_;
+  int height_ = 0;
+  /// Whole ratios are summed exactly and scaled once, which rounds differently.
+  bool whole_ratios_ = false;
+  float final_scale_ = 1;
+  Coverage coverage_;
+
+  int taps_ = 0;
+  /// Per result column, the byte offset of its first source pixel.
+  std::vector<int> offsets_;
+  /// By tap, column and sample.
+  std::vector<float> weights_;
+
+  /// A source row, followed by room for taps of no weight.
+  std::vector<uint8_t> padded_row_;
+  /// Source row `line_y_` after the horizontal pass. Two result rows may share it.
+  std::vector<float> line_;
+  int line_y_ = -1;
+  std::vector<float> sums_;
+  std::vector<uint8_t> result_;
+};
+
+}  // namespace boxwright
