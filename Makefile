@@ -66,12 +66,18 @@ bench: dev .venv/requirements-bench.done .venv/requirements-torch.done
 	$(if $(BENCH),,$(DEV_PYTHON) bench/border_align.py)
 
 clean:
-	rm -rf build .venv
+	rm -rf build .venv .venv-opencv4
 
 .venv/requirements-%.done: requirements/%.txt scripts/install-packages
 	@scripts/install-packages build test
 	test -x $(VENV)/pip || $(PYTHON) -m venv .venv
 	$(VENV)/pip install --quiet --no-compile --requirement $<
+	@touch $@
+
+# OpenCV 4 cannot share an environment with OpenCV 5.
+.venv-opencv4/requirements.done: requirements/opencv4.txt
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --requirement $<
 	@touch $@
 
 # NASA's public-domain portrait of Eileen Collins, from scikit-image's sample data.
