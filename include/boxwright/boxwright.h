@@ -8,5 +8,6 @@
 #include "boxwright/ops.h"
 #include "boxwright/optimize.h"
 #include "boxwright/session.h"
+#include "boxwright/ssd.h"
 #include "boxwright/tensor.h"
 #include "boxwright/version.h"

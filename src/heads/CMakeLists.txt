@@ -1,1 +1,1 @@
-boxwright_layer(heads DEPENDS core)
+boxwright_layer(heads DEPENDS kernels)

@@ -2,14 +2,9 @@
 
 #include <cstdint>
 
-// Where BorderAlign samples, one point at a time. This is C++17 for both the host and a CUDA
-// device, and must be compiled without contraction into fused multiply-adds.
-#ifdef __CUDACC__
-#define BOXWRIGHT_HOST_DEVICE __host__ __device__
-#else
-#define BOXWRIGHT_HOST_DEVICE
-#endif
+#include "core/host_device.h"
 
+// Where BorderAlign samples, one point at a time.
 namespace boxwright {
 
 /// Top, left, bottom and right.

@@ -1,1 +1,1 @@
-boxwright_layer(ops DEPENDS graph)
+boxwright_layer(ops DEPENDS graph heads)
