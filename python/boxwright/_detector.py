@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from boxwright import _native
 from boxwright._errors import InputError, checking_types
 from boxwright._images import PixelOrder, Source, pixels_of
+from boxwright._runner import Runner, SupportsRun
 
 AnySource = TypeVar("AnySource", bound=Source)
 
@@ -45,8 +46,8 @@ class Detector:
     """A model with its preprocessing and head. Many threads may share one.
 
     Args:
-        model: A model file, or the name of a published model, which is fetched on first use.
-            Without one, the default face detector runs.
+        model: A model file, a folder with a cascade's networks, or the name of a published model,
+            which is fetched on first use. Without one, the default face detector runs.
         recipe: A built-in recipe's name, or a TOML file. Without one, the recipe comes from the
             model's metadata or from MODEL.toml beside it. The options below override it.
         conf: Boxes must score above this.
@@ -56,6 +57,8 @@ class Detector:
             it open.
         classes: Keeps only these labels or class ids.
         threads: Threads that share one image; 0 means one per CPU.
+        runner: Runs the network in place of boxwright: an ONNX Runtime session, or any object with
+            its `run`. Preprocessing and the head stay ours.
     """
 
     def __init__(
@@ -69,6 +72,7 @@ class Detector:
         imgsz: int | tuple[int, int] | None = None,
         classes: Iterable[str | int] | str | int | None = None,
         threads: int = 0,
+        runner: SupportsRun | None = None,
     ) -> None:
         if isinstance(imgsz, int | np.integer):
             imgsz = (imgsz, imgsz)
@@ -77,6 +81,8 @@ class Detector:
         wanted = [] if classes is None else [str(name) for name in classes]
         if classes is not None and not wanted:
             raise InputError("classes is empty; pass None to keep every class")
+        # The native detector only borrows it.
+        self._runner = None if runner is None else Runner(runner)
         with checking_types(
             model=model,
             recipe=recipe,
@@ -87,7 +93,7 @@ class Detector:
             threads=threads,
         ):
             self._native = _native.Detector(
-                model or "", recipe or "", conf, iou, max_det, imgsz, wanted, threads
+                model or "", recipe or "", conf, iou, max_det, imgsz, wanted, threads, self._runner
             )
 
     @property

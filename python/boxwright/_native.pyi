@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from boxwright._runner import Runner
+
 _Path: TypeAlias = str | os.PathLike[str]
 _Port: TypeAlias = tuple[str, str, list[int] | None, list[str]]
 
@@ -35,6 +37,7 @@ class Detector:
         imgsz: tuple[int, int] | None,
         classes: Sequence[str],
         threads: int,
+        runner: Runner | None,
     ) -> None: ...
     def labels(self) -> list[str]: ...
     def detect(self, pixels: NDArray[np.uint8], order: PixelOrder, /) -> dict[str, Any]: ...

@@ -8,7 +8,10 @@
 
 #include "bindings.h"
 #include "core/limits.h"
+#include "detect/choose.h"
 #include "image/resize.h"
+#include "image/view.h"
+#include "runner.h"
 
 namespace boxwright::python {
 namespace {
@@ -62,14 +65,26 @@ nb::dict fields_of(Detections found) {
   return fields;
 }
 
-void construct_detector(Detector* self, const std::filesystem::path& model,
+/// boxwright::Detector, but for the runner, which only Python offers.
+struct BoundDetector {
+  std::unique_ptr<const Pipeline> pipeline;
+
+  Detections operator()(const ImageView& image) const {
+    check_view(image);
+    return pipeline->detect(image);
+  }
+};
+
+void construct_detector(BoundDetector* self, const std::filesystem::path& model,
                         const std::filesystem::path& recipe, std::optional<float> conf,
                         std::optional<float> iou, std::optional<int> max_det,
                         std::optional<std::pair<int, int>> imgsz, std::vector<std::string> classes,
-                        int threads) {
+                        int threads, nb::handle runner) {
   DetectorOptions options{recipe.string(), conf, iou, max_det, {}, std::move(classes), threads};
   if (imgsz) options.imgsz = {imgsz->first, imgsz->second};
-  new (self) Detector(model, options);
+  std::optional<ForeignRunner> foreign;
+  if (!runner.is_none()) foreign = to_foreign_runner(runner);
+  new (self) BoundDetector{without_gil([&] { return choose_pipeline(model, options, foreign); })};
 }
 
 }  // namespace
@@ -83,12 +98,11 @@ void bind_detector(nb::module_& module) {
       .value("bgra", PixelOrder::bgra)
       .value("grey", PixelOrder::grey);
 
-  nb::class_<Detector>(module, "Detector")
+  nb::class_<BoundDetector>(module, "Detector")
       .def("__init__", construct_detector, "model"_a, "recipe"_a, "conf"_a.none(), "iou"_a.none(),
-           "max_det"_a.none(), "imgsz"_a.none(), "classes"_a, "threads"_a,
-           nb::call_guard<nb::gil_scoped_release>())
-      .def("labels", [](const Detector& self) { return to_strs(self.labels()); })
-      .def("detect", [](const Detector& self, const Pixels& pixels, PixelOrder order) {
+           "max_det"_a.none(), "imgsz"_a.none(), "classes"_a, "threads"_a, "runner"_a.none())
+      .def("labels", [](const BoundDetector& self) { return to_strs(self.pipeline->labels()); })
+      .def("detect", [](const BoundDetector& self, const Pixels& pixels, PixelOrder order) {
         return fields_of(without_gil([&] { return self(image_view_of(pixels, order)); }));
       });
 

@@ -2,6 +2,7 @@
 
 #include <system_error>
 
+#include "detect/cascade/cascade.h"
 #include "detect/configure.h"
 #include "detect/model_source.h"
 #include "detect/single_network.h"
@@ -21,10 +22,11 @@ const PublishedModel* published_model_for(const std::filesystem::path& model) {
 }  // namespace
 
 std::unique_ptr<Pipeline> choose_pipeline(const std::filesystem::path& model,
-                                          const DetectorOptions& options) {
+                                          const DetectorOptions& options,
+                                          std::optional<ForeignRunner> runner) {
   // What is quick to refuse comes before a download or a load.
   check_options(options);
-  const PublishedModel* published = published_model_for(model);
+  const PublishedModel* published = runner ? nullptr : published_model_for(model);
   std::optional<Recipe> recipe;
   if (!options.recipe.empty()) {
     recipe = load_recipe(options.recipe);
@@ -32,8 +34,10 @@ std::unique_ptr<Pipeline> choose_pipeline(const std::filesystem::path& model,
     recipe = load_recipe(std::string(published->recipe));
   }
 
-  ModelSource source(published != nullptr ? fetch(*published) : model, options.threads);
-  if (!recipe) recipe = recipe_of_model(source.path(), source.model().metadata);
+  ModelSource source(published != nullptr ? fetch(*published) : model, options.threads,
+                     std::move(runner));
+  if (!recipe) recipe = recipe_of_model(source.path(), source.metadata());
+  if (recipe->cascade) return make_cascade(source, std::move(*recipe), options);
   return make_single_network(source, *recipe, options);
 }
 

@@ -111,6 +111,11 @@ std::vector<int> resolve_classes(std::span<const std::string> classes,
   return ids;
 }
 
+InputLayout resolve_layout(DataType type, const Shape& shape, const InputSpec& spec) {
+  check_element_type(type, spec);
+  return layout_of(shape, spec.layout);
+}
+
 InputSpec resolve_input(InputSpec spec, std::span<const TensorInfo> inputs,
                         std::optional<ImageSize> imgsz) {
   if (inputs.size() != 1) {
@@ -125,8 +130,7 @@ InputSpec resolve_input(InputSpec spec, std::span<const TensorInfo> inputs,
     if (shape.size() != 4 || (shape[0] != 1 && shape[0] != kUnknownDim)) {
       fail(ErrorKind::unsupported, "it must have four axes, the first a batch of 1 or dynamic");
     }
-    check_element_type(input.type, spec);
-    spec.layout = layout_of(shape, spec.layout);
+    spec.layout = resolve_layout(input.type, shape, spec);
     const size_t height_axis = spec.layout == InputLayout::nchw ? 2 : 1;
     settle_size(spec, shape[height_axis + 1], shape[height_axis], imgsz);
   });

@@ -23,6 +23,9 @@ void apply_thresholds(const DetectorOptions& options, Recipe& recipe);
 std::vector<int> resolve_classes(std::span<const std::string> classes,
                                  std::span<const std::string> labels, int64_t class_count);
 
+/// Where an image input of four axes has its channels. Throws if it cannot take `spec`'s pixels.
+InputLayout resolve_layout(DataType type, const Shape& shape, const InputSpec& spec);
+
 /// The recipe's input with its layout and size settled. A size that the model fixes comes first,
 /// then `imgsz`, then the recipe's.
 InputSpec resolve_input(InputSpec spec, std::span<const TensorInfo> inputs,

@@ -27,13 +27,8 @@ std::vector<Tensor> ImageNetwork::run(const ImageView& image, const Transform& t
   }
   write_input(image, spec_, transform, scratch.resizer, scratch.input.values<float>().data());
 
-  // The plan stores channels last, so it reads this NCHW view without a copy.
   const Tensor pixels = convert(scratch.input, network_.inputs.front().type);
-  TensorView view{pixels.type(), pixels.data(), {1, height, width, 3}};
-  if (spec_.layout == InputLayout::nchw) {
-    view.shape = {1, 3, height, width};
-    view.strides = {3 * height * width, 1, 3 * width, 3};
-  }
+  const TensorView view = view_of_pixels(pixels, 1, transform.input, *spec_.layout);
   return network_.run({&view, 1});
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,24 +11,46 @@
 
 namespace boxwright {
 
-/// A detector's model on its way to becoming a network. A pipeline may look at the graph and edit
-/// it before it calls open().
+/// The caller's own runtime, which has already loaded the model.
+struct ForeignRunner {
+  /// What it does not tell of these is read from the model's file.
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::optional<std::map<std::string, std::string>> metadata;
+  /// Takes the inputs with their descriptions, and returns every output.
+  std::function<std::vector<Tensor>(std::span<const TensorInfo>, std::span<const TensorView>)> run;
+};
+
+/// A detector's model on its way to becoming a network. Unless a foreign runner runs it, a pipeline
+/// may look at the graph and edit it before it calls open().
 class ModelSource {
  public:
-  ModelSource(std::filesystem::path path, int threads)
-      : path_(std::move(path)), threads_(threads) {}
+  ModelSource(std::filesystem::path path, int threads, std::optional<ForeignRunner> runner = {})
+      : path_(std::move(path)), threads_(threads), runner_(std::move(runner)) {}
 
   const std::filesystem::path& path() const { return path_; }
 
+  /// What errors call it.
+  std::string name() const { return path_.empty() ? "the runner" : path_.native(); }
+
+  /// If so, the file need not be one that we can load, and edits to the graph have no effect.
+  bool has_runner() const { return runner_.has_value(); }
+
   /// Loaded on first use, as load_model() leaves it: no type is inferred, no operator checked.
   Model& model();
+
+  /// Empty for a folder.
+  std::map<std::string, std::string> metadata();
 
   /// Uses the model up. `outputs` cuts the graph at those tensors; empty keeps its own outputs.
   Network open(std::vector<std::string> outputs = {});
 
  private:
+  Network open_runner(const std::vector<std::string>& outputs);
+
   std::filesystem::path path_;
   int threads_;
+  std::optional<ForeignRunner> runner_;
   std::optional<Model> model_;
 };
 

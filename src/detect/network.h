@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "boxwright/session.h"
+#include "recipe/recipe.h"
 
 namespace boxwright {
 
@@ -14,11 +15,13 @@ struct Network {
   std::vector<TensorInfo> outputs;
   /// Takes and returns tensors in those orders. Many threads may call it at once.
   std::function<std::vector<Tensor>(std::span<const TensorView>)> run;
+  /// If not, their shapes are only what the file declares, which is often wrong.
+  bool outputs_are_inferred = true;
 };
 
-inline Network network_of(const InferenceSession& session) {
-  return {session.inputs(), session.outputs(),
-          [session](std::span<const TensorView> inputs) { return session.run(inputs); }};
-}
+Network network_of(const InferenceSession& session);
+
+/// The first `batch` images in a buffer of interleaved pixels, with the axes of `layout`.
+TensorView view_of_pixels(const Tensor& pixels, int64_t batch, ImageSize size, InputLayout layout);
 
 }  // namespace boxwright

@@ -10,17 +10,27 @@
 namespace boxwright {
 namespace {
 
+std::vector<TensorInfo> trusted_outputs(const Network& network) {
+  std::vector<TensorInfo> outputs = network.outputs;
+  for (TensorInfo& output : outputs) {
+    if (!network.outputs_are_inferred) output.shape.reset();
+  }
+  return outputs;
+}
+
 class SingleNetwork final : public Pipeline {
  public:
   SingleNetwork(std::string context, Network network, const Recipe& recipe,
                 const DetectorOptions& options)
       : context_(std::move(context)),
         network_(std::move(network), recipe.input, options.imgsz),
-        postprocess_(recipe, network_.network().outputs, options) {
+        postprocess_(recipe, trusted_outputs(network_.network()), options) {
     const InputSpec& input = network_.spec();
     const std::vector<Shape> shapes = shapes_of(network_.network().outputs);
     if (!std::ranges::all_of(shapes, is_static) || !input.size) return;
-    postprocess_.check_anchors(shapes, padded_size(input, *input.size));
+    if (network_.network().outputs_are_inferred) {
+      postprocess_.check_anchors(shapes, padded_size(input, *input.size));
+    }
     if (options.imgsz && recipe.input.size) refuse_baked_priors(*options.imgsz, *recipe.input.size);
   }
 
@@ -58,7 +68,7 @@ class SingleNetwork final : public Pipeline {
 std::unique_ptr<Pipeline> make_single_network(ModelSource& source, const Recipe& recipe,
                                               const DetectorOptions& options) {
   Network network = source.open();
-  const std::string context = fmt::format("{} with {}", source.path().native(), recipe.source);
+  const std::string context = fmt::format("{} with {}", source.name(), recipe.source);
   return with_context(context, [&] {
     return std::make_unique<SingleNetwork>(context, std::move(network), recipe, options);
   });

@@ -24,6 +24,15 @@ Recipe read_recipe_file(const std::filesystem::path& path) {
   return parse_recipe(as_text(content), path);
 }
 
+std::filesystem::path recipe_path_of(const std::filesystem::path& model) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(model, ignored)) {
+    return std::filesystem::path(model).replace_extension(".toml");
+  }
+  std::filesystem::path beside = (model / "").parent_path() += ".toml";
+  return is_absent(beside) ? model / "recipe.toml" : beside;
+}
+
 }  // namespace
 
 Recipe load_recipe(const std::string& name_or_path) {
@@ -44,7 +53,8 @@ Recipe recipe_of_model(const std::filesystem::path& model,
     limits::kTextFileBytes.check(stored->second.size(), source);
     return parse_recipe(stored->second, source);
   }
-  const auto beside = std::filesystem::path(model).replace_extension(".toml");
+  if (model.empty()) fail("without a model, the recipe must be given as the recipe option");
+  const std::filesystem::path beside = recipe_path_of(model);
   if (is_absent(beside)) {
     fail(
         "{}: no recipe says how to feed this model and read its boxes; give a TOML file or a "

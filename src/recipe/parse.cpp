@@ -1,6 +1,7 @@
 #include <climits>
 
 #include "core/error.h"
+#include "recipe/parse_cascade.h"
 #include "recipe/recipe.h"
 #include "recipe/toml_value.h"
 
@@ -26,7 +27,8 @@ void refuse_keys(const TomlValue& table, std::initializer_list<std::string_view>
 void read_placement(const TomlValue& table, InputSpec& input) {
   input.resize = table.require("resize").choice<ResizeMode>({{"stretch", ResizeMode::stretch},
                                                              {"letterbox", ResizeMode::letterbox},
-                                                             {"none", ResizeMode::none}});
+                                                             {"none", ResizeMode::none},
+                                                             {"pyramid", ResizeMode::pyramid}});
   if (input.resize == ResizeMode::stretch) {
     refuse_keys(table, {"align", "back_scale", "pad_value"}, "has no effect on a stretch");
   }
@@ -201,7 +203,7 @@ void read_nms(const TomlValue& table, Recipe& recipe) {
 }  // namespace
 
 Recipe parse_recipe(std::string_view toml_text, std::string source) {
-  Recipe recipe{.source = std::move(source)};
+  Recipe recipe{.source = std::move(source), .text = std::string(toml_text)};
   with_context(recipe.source, [&] {
     const toml::table document = parse_toml(toml_text);
     const TomlValue root(document);
@@ -210,13 +212,17 @@ Recipe parse_recipe(std::string_view toml_text, std::string source) {
       fail(ErrorKind::unsupported, "this is a version {} recipe; upgrade boxwright to read it",
            version->integer(1, INT_MAX));
     }
-    root.expect_keys({"version", "labels", "input", "head", "nms"});
+    root.expect_keys({"version", "labels", "input", "head", "cascade", "nms"});
     if (!root.find("version")) fail("a recipe starts with `version = 1`");
     if (const auto labels = root.find("labels")) {
       for (const TomlValue& label : labels->list()) recipe.labels.push_back(label.text());
     }
     recipe.input = read_input(root.require("input"));
-    read_head(root.require("head"), recipe);
+    if (root.find("cascade") || recipe.input.resize == ResizeMode::pyramid) {
+      read_cascade(root, recipe);
+    } else {
+      read_head(root.require("head"), recipe);
+    }
     if (const auto nms = root.find("nms")) read_nms(*nms, recipe);
   });
   return recipe;

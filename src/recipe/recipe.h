@@ -12,12 +12,13 @@
 #include "heads/scores.h"
 #include "heads/spec.h"
 #include "image/resize.h"
+#include "recipe/cascade.h"
 
 // A recipe as plain data. docs/recipes.md defines each field.
 
 namespace boxwright {
 
-enum class ResizeMode { stretch, letterbox, none };
+enum class ResizeMode { stretch, letterbox, none, pyramid };
 
 enum class Alignment { top_left, center };
 
@@ -53,6 +54,10 @@ struct Recipe {
   bool clip = false;
   Selection selection;
   NmsSpec nms;
+  /// If present, it takes the place of `head`.
+  std::optional<CascadeSpec> cascade;
+  /// The TOML that it was read from.
+  std::string text;
 };
 
 /// Errors start with `source` and the line.

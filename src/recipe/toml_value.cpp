@@ -97,11 +97,15 @@ int TomlValue::integer(int least, int most) const {
 }
 
 float TomlValue::number(double least, double most) const {
+  return static_cast<float>(precise_number(least, most));
+}
+
+double TomlValue::precise_number(double least, double most) const {
   const std::optional<double> value = node_->value<double>();
   if (!value || std::isnan(*value) || *value < least || *value > most) {
     reject_as_not(fmt::format("a number from {} to {}", least, most));
   }
-  return static_cast<float>(*value);
+  return *value;
 }
 
 void TomlValue::reject(std::string_view problem) const {

@@ -39,6 +39,7 @@ class TomlValue {
   std::string text() const;
   int integer(int least, int most) const;
   float number(double least, double most) const;
+  double precise_number(double least, double most) const;
 
   template <class T>
   T choice(std::initializer_list<std::pair<std::string_view, T>> options) const {

@@ -9,6 +9,8 @@ import pytest
 import boxwright as bw
 
 RECIPES = sorted(path.stem for path in (Path(__file__).parents[2] / "recipes").glob("*.toml"))
+# Cascades have a stricter test of their own.
+RECIPES = [name for name in RECIPES if not name.startswith("mtcnn-")]
 SCORE_TOLERANCE = 0.02
 
 
