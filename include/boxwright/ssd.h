@@ -55,6 +55,8 @@ struct DetectionOutputSpec {
   int64_t keep_top_k = -1;
   /// Whether `conf` holds logits, to which Caffe would apply a Softmax layer first.
   bool softmax = false;
+  /// OpenCV's addition: clamps boxes to [0, 1] before NMS.
+  bool clip = false;
 };
 
 /// Caffe's DetectionOutput. `loc` is [N, P, 4], or [N, P, C, 4] without share_location, and `conf`

@@ -57,10 +57,20 @@ struct BoxCoding {
   bool relative;
   /// Whether they describe centre and size, not corners.
   bool centered;
+  /// Whether boxes are then clamped to [0, 1].
+  bool clipped = false;
 
   /// `variance` is null if the offsets include it.
   BOXWRIGHT_HOST_DEVICE Corners decode(const Corners& prior, const float* offsets,
                                        const float* variance) const {
+    const Corners box = moved(prior, offsets, variance);
+    if (!clipped) return box;
+    const auto clamp = [](float x) { return x < 0 ? 0 : x > 1 ? 1 : x; };
+    return {clamp(box.x1), clamp(box.y1), clamp(box.x2), clamp(box.y2)};
+  }
+
+  BOXWRIGHT_HOST_DEVICE Corners moved(const Corners& prior, const float* offsets,
+                                      const float* variance) const {
     float t[4];
     for (int i = 0; i < 4; ++i) t[i] = variance != nullptr ? variance[i] * offsets[i] : offsets[i];
     const float width = relative ? prior.x2 - prior.x1 : 1;

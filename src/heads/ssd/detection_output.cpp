@@ -159,9 +159,10 @@ DetectionSizes detection_sizes(const Shape& loc, const Shape& conf, const Shape&
   return {images, prior_count, classes};
 }
 
-BoxCoding coding_of(CodeType code_type) {
-  return {.relative = code_type != CodeType::corner,
-          .centered = code_type == CodeType::center_size};
+BoxCoding coding_of(const DetectionOutputSpec& spec) {
+  return {.relative = spec.code_type != CodeType::corner,
+          .centered = spec.code_type == CodeType::center_size,
+          .clipped = spec.clip};
 }
 
 // Caffe finishes NMS in each class and then keeps the best of all. Taking every class at once, best
@@ -169,7 +170,7 @@ BoxCoding coding_of(CodeType code_type) {
 std::vector<Detection> detect_image(const ImageOutputs& outputs, const DetectionOutputSpec& spec,
                                     std::span<const int> labels) {
   const auto class_count = static_cast<uint32_t>(outputs.class_count);
-  const BoxCoding coding = coding_of(spec.code_type);
+  const BoxCoding coding = coding_of(spec);
   const auto decode = [&](int64_t prior, int64_t label) {
     return coding.decode(
         load_corners(outputs.priors + 4 * prior),
@@ -215,7 +216,7 @@ Tensor detection_output(const TensorView& loc, const TensorView& conf, const Ten
   const Dense<float> all_priors = dense_floats(priors, "priors");
   const Dense<float> all_variances =
       spec.variance_encoded_in_target ? Dense<float>{} : dense_floats(variances, "variances");
-  if (coding_of(spec.code_type).relative) {
+  if (coding_of(spec).relative) {
     for (int64_t i = 0; i < sizes.priors; ++i) {
       const Corners prior = load_corners(all_priors.data + 4 * i);
       if (has_area(prior)) continue;

@@ -21,7 +21,7 @@ struct DetectionSizes {
 DetectionSizes detection_sizes(const Shape& loc, const Shape& conf, const Shape& priors,
                                const Shape& variances, const DetectionOutputSpec& spec);
 
-BoxCoding coding_of(CodeType code_type);
+BoxCoding coding_of(const DetectionOutputSpec& spec);
 
 /// detection_output()'s arguments for one image, row-major and of checked sizes.
 struct ImageOutputs {
