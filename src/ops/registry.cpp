@@ -1,6 +1,7 @@
 #include "ops/registry.h"
 
 #include "ops/border_align.h"
+#include "ops/ssd.h"
 
 namespace boxwright::ops {
 
@@ -22,6 +23,8 @@ const std::map<std::string_view, Operator>& registry() {
 
 const Operator* find_operator(const Operation& operation) {
   if (is_border_align(operation)) return &border_align_definition();
+  if (is_prior_box(operation)) return &prior_box_definition();
+  if (is_detection_output(operation)) return &detection_output_definition();
   if (!operation.domain.empty()) return nullptr;
   const auto found = registry().find(operation.op_type);
   return found != registry().end() ? &found->second : nullptr;

@@ -6,6 +6,7 @@
 
 #include "core/tensor.h"
 #include "optimize/speller.h"
+#include "optimize/ssd.h"
 #include "rewrite/border_align_form.h"
 
 // Operators in terms of plainer ones, for opsets that lack them. To add one, write a function that
@@ -102,6 +103,8 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     // ONNX Runtime has no kernel for it, and finds its function body in opset 24 only.
     {"", "Swish", 24, define_swish, 24},
     {"boxwright", "BorderAlign", kNeverStandard, define_border_align},
+    {"boxwright", "DetectionOutput", kNeverStandard, define_detection_output},
+    {"boxwright", "PriorBox", kNeverStandard, define_prior_box},
     {"mmcv", "MMCVBorderAlign", kNeverStandard, define_border_align},
 });
 

@@ -83,6 +83,19 @@ bool is_workable(const Graph& graph, const InputShapes& shapes) {
   return true;
 }
 
+/// The sizes that a file gives for axes that it leaves open all the same, as Caffe's do.
+std::optional<InputShapes> declared_shapes(const Graph& graph) {
+  InputShapes shapes;
+  for (const Port& port : graph.inputs()) {
+    if (!port.declared.is_static()) return std::nullopt;
+    Shape& shape = shapes.emplace_back(*port.value->type.shape);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == kUnknownDim) shape[axis] = axis == 0 ? 1 : (*port.declared.shape)[axis];
+    }
+  }
+  return shapes;
+}
+
 }  // namespace
 
 Tensor random_values(DataType type, Shape shape, Range range, std::mt19937& random) {
@@ -111,6 +124,10 @@ std::vector<InputShapes> workable_shapes(const Graph& graph) {
     tried.push_back(shapes);
     if (is_workable(graph, shapes)) workable.push_back(shapes);
     if (workable.size() == 2) break;
+  }
+  // Often too large to be the first choice, but a net with an inner product takes no other.
+  if (const auto declared = declared_shapes(graph); workable.empty() && declared) {
+    if (is_workable(graph, *declared)) workable.push_back(*declared);
   }
   return workable;
 }
