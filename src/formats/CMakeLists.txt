@@ -1,4 +1,4 @@
-boxwright_layer(formats DEPENDS graph)
+boxwright_layer(formats DEPENDS interpret)
 
 # Generated while configuring, so that clang-tidy finds the header without a build.
 set(schema ${CMAKE_CURRENT_SOURCE_DIR}/tflite/schema.fbs)

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/file.h"
+#include "formats/caffe/read.h"
 #include "formats/onnx/read.h"
 #include "formats/tflite/read.h"
 
@@ -56,11 +57,13 @@ Model read_any_model(std::span<const std::byte> bytes, const std::filesystem::pa
   if (const auto problem = describe_failed_download(bytes)) fail("{}", *problem);
   const std::string_view content = as_text(bytes);
   if (kTfliteSignature.is_in(content)) return tflite::read_model(content);
+  if (caffe::is_model(content)) return caffe::read_model(content, path);
   for (const auto& [signature, description] : kForeignFormats) {
     if (signature.is_in(content)) fail(ErrorKind::unsupported, "this is {}", description);
   }
   if (may_be_onnx(content)) return onnx::read_model(content, path);
-  fail(ErrorKind::unsupported, "this is not an ONNX or TFLite model; export or convert it to one");
+  fail(ErrorKind::unsupported,
+       "this is not an ONNX, Caffe or TFLite model; export or convert it to one");
 }
 
 }  // namespace

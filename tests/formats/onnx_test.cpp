@@ -291,7 +291,7 @@ TEST_F(OnnxReader, SaysWhatAWrongFileIs) {
   EXPECT_THAT(refusal_of(""), HasSubstr("model/file: the file is empty"));
   EXPECT_THAT(refusal_of("PK\x03\x04 and so on"), HasSubstr("PyTorch"));
   EXPECT_THAT(refusal_of("\x89PNG\r\n"), HasSubstr("an image"));
-  EXPECT_THAT(refusal_of("name: \"net\""), HasSubstr("not an ONNX or TFLite model"));
+  EXPECT_THAT(refusal_of("some notes"), HasSubstr("this is not an ONNX"));
   EXPECT_THAT(refusal_of(model_of(weights("y")).substr(0, 20)), HasSubstr("truncated"));
 }
 

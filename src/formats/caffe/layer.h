@@ -1,0 +1,91 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/error.h"
+#include "core/tensor.h"
+#include "formats/caffe/text.h"
+#include "graph/graph.h"
+
+// Spells Caffe's layers with ONNX's operators. While that happens every value has the shape that it
+// takes for the declared input, so that mistakes are found where Caffe finds them. The nodes must
+// hold for other batch and image sizes too.
+namespace boxwright::caffe {
+
+inline constexpr int kLoweredOpset = 18;
+
+using Values = std::vector<Value*>;
+
+inline const Shape& shape_of(const Value* value) { return *value->type.shape; }
+
+/// One layer, and the graph that receives its nodes.
+struct Layer {
+  Graph& graph;
+  std::string name;
+  /// Its own block, such as convolution_param.
+  const TextField& options;
+  Values bottoms;
+  size_t top_count = 1;
+  /// Whether it is told to behave as in training.
+  bool is_training = false;
+  /// Gives its learned blobs, which must be as many as these shapes and have them.
+  std::function<std::vector<Tensor>(const std::vector<Shape>&)> weights;
+
+  Value* x() const { return bottoms[0]; }
+  const Shape& shape() const { return shape_of(x()); }
+  int64_t rank() const { return std::ssize(shape()); }
+  /// Throws if the first bottom has no such axis.
+  int64_t channels() const;
+  void expect_image() const;
+
+  /// An option that names an axis of the first bottom, counted from the front.
+  int64_t axis(std::string_view option, int64_t fallback) const;
+
+  /// Adds a node and infers its results.
+  Node* add_node(Operation operation, const Values& inputs, size_t output_count = 1) const;
+  Value* add(const std::string& op_type, const Values& inputs, Attributes attributes = {}) const;
+
+  Value* constant(Tensor tensor) const { return graph.add_constant(std::move(tensor)); }
+  Value* scalar(float value) const { return constant(make_scalar(value)); }
+  Value* ints(const Ints& values) const { return constant(make_vector(values)); }
+
+  /// value * scale + shift, without the steps that change nothing.
+  Value* affine(Value* value, float scale, float shift) const;
+
+  /// A constant that broadcasts over the first bottom with its own first axis at `first_axis`.
+  Value* along(int64_t first_axis, const Tensor& tensor) const;
+};
+
+/// first, first + 1, ..., end - 1
+Ints axes_between(int64_t first, int64_t end);
+
+/// One value per top. Most layers have one top, and return just that.
+struct Tops : Values {
+  Tops() = default;
+  Tops(Value* only) : Values{only} {}
+  Tops(Values all) : Values(std::move(all)) {}
+};
+
+inline constexpr size_t kManyBottoms = SIZE_MAX;
+
+struct LayerType {
+  std::string_view name;
+  /// The name of its own block, if it has one.
+  std::string_view options;
+  Tops (*lower)(const Layer&);
+  size_t min_bottoms = 1;
+  size_t max_bottoms = 1;
+};
+
+// Each family is defined in the file of its name.
+using LayerTypes = std::vector<LayerType>;
+LayerTypes detecting_layers();
+LayerTypes elementwise_layers();
+LayerTypes filtering_layers();
+LayerTypes normalizing_layers();
+LayerTypes shaping_layers();
+
+}  // namespace boxwright::caffe
