@@ -19,6 +19,9 @@ struct OptimizeOptions {
   bool verify = true;
   /// Whether to fill OptimizeReport::near_misses.
   bool explain = false;
+  /// Keeps only the part between these tensors. Empty means the model's own inputs or outputs.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
 };
 
 struct OptimizeReport {

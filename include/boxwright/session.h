@@ -17,6 +17,8 @@ struct SessionOptions {
   int threads = 0;
   /// Cuts the graph at these tensors. Empty keeps the model's own outputs.
   std::vector<std::string> outputs;
+  /// Feeds these tensors instead of computing them.
+  std::vector<std::string> inputs;
 };
 
 /// An input or output, with the name and layout that it has in the model file.

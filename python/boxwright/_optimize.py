@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from boxwright import _native
 from boxwright._errors import Error, InputTypeError
+from boxwright._session import name_list
 
 
 class NearMiss(NamedTuple):
@@ -51,6 +52,8 @@ def optimize(
     opset: int | None = None,
     verify: bool = True,
     explain: bool = False,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
 ) -> OptimizeReport:
     """Simplifies a model and saves it as standard ONNX, with the same inputs and outputs.
 
@@ -61,6 +64,7 @@ def optimize(
         opset: Converts to this opset. By default an ONNX model keeps its own.
         verify: Whether to run the graph before and after on seeded inputs.
         explain: Whether to list the rules that nearly fired, and why they did not.
+        inputs, outputs: Keeps only the part between these tensors.
 
     Raises:
         Error: The model is bad, it cannot be written in that opset, or verification found a
@@ -69,12 +73,13 @@ def optimize(
     for path in (model, output):
         if not isinstance(path, str | os.PathLike):
             raise InputTypeError(f"expected the path of a model, got {type(path).__name__}")
+    part = name_list(inputs, "inputs"), name_list(outputs, "outputs")
     try:
         shapes = {
             name: [-1 if size is None else operator.index(size) for size in shape]
             for name, shape in dict(input_shapes or {}).items()
         }
-        fields = _native.optimize(model, output, shapes, opset, bool(verify), bool(explain))
+        fields = _native.optimize(model, output, shapes, opset, bool(verify), bool(explain), *part)
     except (TypeError, ValueError) as error:
         if isinstance(error, Error):
             raise

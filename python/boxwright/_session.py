@@ -44,6 +44,7 @@ class InferenceSession:
         path: A model file.
         threads: Threads that share one run; 0 means one per CPU.
         outputs: Cuts the graph at these tensors, which become its outputs.
+        inputs: Feeds these tensors instead of computing them.
     """
 
     def __init__(
@@ -52,12 +53,15 @@ class InferenceSession:
         *,
         threads: int = 0,
         outputs: Sequence[str] | None = None,
+        inputs: Sequence[str] | None = None,
     ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputTypeError(f"expected the path of a model, got {type(path).__name__}")
         self._path = os.fspath(path)
-        with checking_types(threads=threads, outputs=outputs):
-            self._native = _native.Session(path, threads, _names(outputs, "outputs"))
+        with checking_types(threads=threads, outputs=outputs, inputs=inputs):
+            self._native = _native.Session(
+                path, threads, name_list(outputs, "outputs"), name_list(inputs, "inputs")
+            )
         self._input_types = {name: dtype for name, dtype, _, _ in self._native.inputs()}
         self._output_positions = {port[0]: i for i, port in enumerate(self._native.outputs())}
 
@@ -76,10 +80,16 @@ class InferenceSession:
         if not isinstance(input_feed, Mapping):
             raise InputTypeError(f"input_feed must be a dict, got {type(input_feed).__name__}")
         if input_feed.keys() != self._input_types.keys():
+            renamed = {_port_name(name, self._input_types): x for name, x in input_feed.items()}
+            input_feed = renamed if len(renamed) == len(input_feed) else input_feed
+        if input_feed.keys() != self._input_types.keys():
             raise InputError(
                 f"{self._path}: the inputs are {list(self._input_types)}, got {list(input_feed)}"
             )
-        wanted = _names(output_names, "output_names")
+        wanted = [
+            _port_name(name, self._output_positions)
+            for name in name_list(output_names, "output_names")
+        ]
         for name in wanted:
             if name not in self._output_positions:
                 raise InputError(
@@ -101,7 +111,15 @@ class InferenceSession:
         return array if array.flags.aligned else array.copy()
 
 
-def _names(names: Sequence[str] | None, argument: str) -> list[str]:
+def _port_name(name: str, ports: Mapping[str, object]) -> str:
+    """TensorFlow calls a node's first result either "name" or "name:0"."""
+    if name in ports or not isinstance(name, str):
+        return name
+    other = name.removesuffix(":0") if name.endswith(":0") else name + ":0"
+    return other if other in ports else name
+
+
+def name_list(names: Sequence[str] | None, argument: str) -> list[str]:
     if isinstance(names, str):
         raise InputTypeError(f"{argument} must be a list of names, got the string {names!r}")
     return list(names or [])

@@ -42,8 +42,8 @@ void bind_session(nb::module_& module) {
       .def(
           "__init__",
           [](InferenceSession* self, const std::filesystem::path& model, int threads,
-             std::vector<std::string> outputs) {
-            new (self) InferenceSession(model, {threads, std::move(outputs)});
+             std::vector<std::string> outputs, std::vector<std::string> inputs) {
+            new (self) InferenceSession(model, {threads, std::move(outputs), std::move(inputs)});
           },
           nb::call_guard<nb::gil_scoped_release>())
       .def("inputs", [](const InferenceSession& self) { return describe(self.inputs()); })

@@ -115,6 +115,14 @@ CLI::App* add_optimize(CLI::App& app, OptimizeArguments& arguments) {
           "--input-shape", add_shapes, "Fix an input's dynamic axes; ? leaves one dynamic")
       ->allow_extra_args(false)
       ->option_text("NAME:1x3x320x320");
+  command.add_option("--inputs", options.inputs, "Start at these tensors")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->option_text("A,B");
+  command.add_option("--outputs", options.outputs, "End at these tensors")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->option_text("A,B");
   command.add_option("--opset", options.opset, "Convert to this opset (default: the model's own)")
       ->option_text("N");
   command.add_flag("--explain", options.explain, "List rules that nearly fired, and why not");

@@ -7,6 +7,8 @@
 #include "core/file.h"
 #include "formats/caffe/read.h"
 #include "formats/onnx/read.h"
+#include "formats/tensorflow/read.h"
+#include "formats/tensorflow/recognize.h"
 #include "formats/tflite/read.h"
 
 namespace boxwright {
@@ -68,9 +70,18 @@ Model read_any_model(std::span<const std::byte> bytes, const std::filesystem::pa
 
 }  // namespace
 
-Model load_model(const std::filesystem::path& path) {
+Model load_model(const std::filesystem::path& path, const ModelPart& part) {
+  tensorflow::refuse_unfrozen_path(path);
   const std::vector<std::byte> content = read_file(path, limits::kModelFileBytes);
-  return with_context(path.native(), [&] { return read_any_model(content, path); });
+  return with_context(path.native(), [&] {
+    const std::string_view text = as_text(content);
+    // This reader looks only at the part, so the rest may be unsupported.
+    if (tensorflow::is_graph_def(text)) return tensorflow::read_model(text, part);
+    tensorflow::refuse_unfrozen_content(text);
+    Model model = read_any_model(content, path);
+    cut(model.graph, part);
+    return model;
+  });
 }
 
 }  // namespace boxwright

@@ -108,7 +108,7 @@ OptimizeReport optimize_model(Model& model, const OptimizeOptions& options,
 
 OptimizeReport optimize(const std::filesystem::path& model, const std::filesystem::path& output,
                         const OptimizeOptions& options) {
-  Model loaded = load_model(model);
+  Model loaded = load_model(model, {options.inputs, options.outputs});
   std::error_code absent;
   // Writing would say so too, but only after all the work.
   if (output.has_parent_path() && !std::filesystem::is_directory(output.parent_path(), absent)) {

@@ -12,6 +12,9 @@ namespace {
 const Port& find_input(const Graph& graph, const std::string& name) {
   const auto port = std::ranges::find(graph.inputs(), name, &Port::name);
   if (port != graph.inputs().end()) return *port;
+  for (const Port& input : graph.inputs()) {
+    if (input.name + ":0" == name) return input;  // As TensorFlow also calls it.
+  }
   std::string names;
   for (const Port& input : graph.inputs()) {
     names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", input.name);

@@ -86,7 +86,8 @@ InferenceSession open_session(Model model, const std::string& name, const Sessio
 
 InferenceSession::InferenceSession(const std::filesystem::path& model,
                                    const SessionOptions& options)
-    : InferenceSession(open_session(load_model(model), model.native(), options)) {}
+    : InferenceSession(open_session(load_model(model, {options.inputs, options.outputs}),
+                                    model.native(), options)) {}
 
 const std::vector<TensorInfo>& InferenceSession::inputs() const { return state_->inputs; }
 

@@ -1,5 +1,7 @@
+#include "formats/part.h"
+
 #include "core/error.h"
-#include "session/open.h"
+#include "interpret/interpret.h"
 
 namespace boxwright {
 namespace {
@@ -25,6 +27,19 @@ void cut_at_input(Graph& graph, const std::string& name, TensorType type) {
   graph.replace_uses(computed, graph.add_input({name}, std::move(type)));
   graph.remove_unused();
   graph.remove_unused_inputs();
+}
+
+void cut(Graph& graph, const ModelPart& part) {
+  if (!part.outputs.empty()) cut_at_outputs(graph, part.outputs);
+  if (!part.inputs.empty()) infer_types(graph);
+  for (const std::string& name : part.inputs) {
+    const Value* value = tensor_named(graph, name);
+    if (value->producer() == nullptr && value->constant() == nullptr) continue;
+    if (value->type.element == DataType::undefined) {
+      fail("the type of tensor \"{}\" is unknown, so it cannot be an input", name);
+    }
+    cut_at_input(graph, name, value->type);
+  }
 }
 
 }  // namespace boxwright

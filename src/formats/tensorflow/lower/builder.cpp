@@ -1,0 +1,106 @@
+#include "formats/tensorflow/lower/builder.h"
+
+#include <algorithm>
+
+#include "core/limits.h"
+#include "core/tensor.h"
+#include "interpret/interpret.h"
+
+namespace boxwright::tensorflow {
+namespace {
+
+/// Enough for settings. Weights are left to the rewrites, which keep a budget.
+constexpr int64_t kLargestFolded = 64;
+
+bool is_small(const Value* value) {
+  return value->type.is_static() && element_count(*value->type.shape) <= kLargestFolded;
+}
+
+}  // namespace
+
+Values Builder::add(Operation operation, const Values& inputs, size_t output_count) {
+  limits::kGraphNodes.check(graph_.nodes().size() + output_count, "the graph");
+  if (operation.domain.empty()) operation.opset = kLoweredOpset;
+  operation.name = scope + "/" + operation.op_type;
+  Node& node = *graph_.add_node(std::move(operation), inputs, output_count);
+  infer_types(node);
+  Values results = node.outputs();
+  const std::vector<Tensor> determined = determined_results(node);
+  for (size_t i = 0; i < determined.size(); ++i) results[i] = constant(determined[i]);
+  return results;
+}
+
+Value* Builder::add(const std::string& op_type, const Values& inputs, Attributes attributes) {
+  return add({.op_type = op_type, .attributes = std::move(attributes)}, inputs, 1)[0];
+}
+
+std::vector<Tensor> Builder::determined_results(const Node& node) {
+  if (node.is("QuantizeLinear") || node.is("DequantizeLinear")) return {};
+  std::vector<const Tensor*> inputs;
+  for (const Value* input : node.inputs()) {
+    if (input != nullptr && input->constant() == nullptr) {
+      const std::optional<Tensor> list = lists_.visit(node);
+      return list ? std::vector{*list} : std::vector<Tensor>{};
+    }
+    inputs.push_back(input != nullptr ? input->constant() : nullptr);
+  }
+  if (node.is("Identity")) return {*inputs[0]};
+  if (!std::ranges::all_of(node.outputs(), is_small)) return {};
+  return evaluate(node, inputs);
+}
+
+Value* Builder::named(Value* value, const std::string& name) {
+  if (!value->name.empty()) value = add("Identity", {value});
+  value->name = name;
+  return value;
+}
+
+Value* Builder::ints(const Ints& values) { return constant(make_vector(values)); }
+
+Value* Builder::scalar(const Value* like, double number) {
+  return constant(convert(make_scalar(number), like->type.element));
+}
+
+Value* Builder::cast(Value* x, DataType type) {
+  return x->type.element == type ? x : add("Cast", {x}, {{"to", static_cast<int64_t>(type)}});
+}
+
+Value* Builder::clip(Value* x, double low, double high) {
+  return add("Clip", {x, scalar(x, low), scalar(x, high)});
+}
+
+Value* Builder::concat(const Values& parts, int64_t axis) {
+  return add("Concat", parts, {{"axis", axis}});
+}
+
+Value* Builder::slice(Value* x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+  return add("Slice", {x, ints({start}), ints({end}), ints({axis}), ints({step})});
+}
+
+Value* Builder::transpose(Value* x, const Ints& permutation) {
+  const Node* source = x->producer();
+  if (source == nullptr || !source->is("DequantizeLinear") || !source->constant_input(0)) {
+    return add("Transpose", {x}, {{"perm", permutation}});
+  }
+  Values inputs = source->inputs();
+  inputs[0] = transpose(inputs[0], permutation);
+  Attributes attributes;
+  if (const auto* axis = source->attributes.find<int64_t>("axis")) {
+    attributes.set("axis", std::ranges::find(permutation, *axis) - permutation.begin());
+  }
+  return add("DequantizeLinear", inputs, std::move(attributes));
+}
+
+Value* Builder::to_nchw(Value* x) {
+  // Many placeholders state no shape, but ONNX files must give at least the rank.
+  if (x->producer() == nullptr && !x->type.shape) x->type.shape = Shape(4, kUnknownDim);
+  return transpose(x, {0, 3, 1, 2});
+}
+
+int64_t known_dim(const Value* value, int64_t axis) {
+  const std::optional<Shape>& shape = value->type.shape;
+  if (!shape || axis < -std::ssize(*shape) || axis >= std::ssize(*shape)) return kUnknownDim;
+  return (*shape)[normalize_axis(axis, shape->size())];
+}
+
+}  // namespace boxwright::tensorflow

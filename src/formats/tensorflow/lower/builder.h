@@ -1,0 +1,75 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "formats/tensorflow/lower/lists.h"
+#include "graph/graph.h"
+
+namespace boxwright::tensorflow {
+
+inline constexpr int kLoweredOpset = 18;
+
+using Values = std::vector<Value*>;
+
+/// Appends ONNX nodes to a graph. Each result comes with its type, and as a constant if it is small
+/// and already determined. The nodes that this leaves unused stay until Graph::remove_unused().
+class Builder {
+ public:
+  /// What a SpaceToBatchND was given.
+  struct Batching {
+    Value* input;
+    Ints block;
+    Value* paddings;
+  };
+
+  explicit Builder(Graph& graph) : graph_(graph) {}
+
+  /// New nodes are named after it.
+  std::string scope;
+  /// By the result of each SpaceToBatchND so far.
+  std::unordered_map<const Value*, Batching> batchings;
+
+  Values add(Operation operation, const Values& inputs, size_t output_count);
+  Value* add(const std::string& op_type, const Values& inputs, Attributes attributes = {});
+
+  /// The value under this name: itself, or a copy if it has a name already.
+  Value* named(Value* value, const std::string& name);
+
+  Value* constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
+  Value* ints(const Ints& values);
+  /// A scalar with the element type of `like`.
+  Value* scalar(const Value* like, double number);
+
+  Value* cast(Value* x, DataType type);
+  Value* clip(Value* x, double low, double high);
+  Value* concat(const Values& parts, int64_t axis = 0);
+  Value* reshape(Value* x, const Ints& shape) { return add("Reshape", {x, ints(shape)}); }
+  Value* slice(Value* x, int64_t axis, int64_t start, int64_t end, int64_t step = 1);
+  Value* squeeze(Value* x, const Ints& axes) { return add("Squeeze", {x, ints(axes)}); }
+  Value* unsqueeze(Value* x, const Ints& axes) { return add("Unsqueeze", {x, ints(axes)}); }
+  /// Quantized weights are transposed as they are stored, so that they stay next to their layer.
+  Value* transpose(Value* x, const Ints& permutation);
+  Value* to_nchw(Value* x);
+  Value* to_nhwc(Value* x) { return transpose(x, {0, 2, 3, 1}); }
+
+  /// One entry of a list, or the length of one axis, as a list of one.
+  Value* pick(Value* list, int64_t index) { return add("Gather", {list, ints({index})}); }
+  Value* dim(Value* x, int64_t axis) { return pick(add("Shape", {x}), axis); }
+
+  std::optional<int64_t> known_entry(const Value* list, size_t index) {
+    return lists_.entry(*list, index);
+  }
+
+ private:
+  std::vector<Tensor> determined_results(const Node& node);
+
+  Graph& graph_;
+  ListTracker lists_;
+};
+
+/// kUnknownDim unless the value is known to have that axis, and its length. -1 is the last.
+int64_t known_dim(const Value* value, int64_t axis);
+
+}  // namespace boxwright::tensorflow

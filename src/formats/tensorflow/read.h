@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string_view>
+
+#include "formats/part.h"
+#include "graph/model.h"
+
+namespace boxwright::tensorflow {
+
+/// Reads a part of a frozen binary GraphDef, and does not look at the rest. By default the inputs
+/// are its placeholders and the outputs are the results that nothing reads. Tensors keep their
+/// layout and their names, without ":0".
+Model read_model(std::string_view content, const ModelPart& part);
+
+}  // namespace boxwright::tensorflow
