@@ -25,6 +25,8 @@ struct Detections {
   std::vector<std::array<float, 2>> keypoints;
   /// Indexed like `keypoints`; empty unless the model scores them.
   std::vector<float> keypoint_confidence;
+  /// Whether it does, even if nothing was found.
+  bool has_keypoint_confidence = false;
 
   /// Boxes that passed the threshold but exceeded the recipe's max_candidates, so never met NMS.
   int64_t dropped_candidates = 0;

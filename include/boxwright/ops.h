@@ -1,10 +1,22 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "boxwright/tensor.h"
 
 namespace boxwright {
+
+/// Non-maximum suppression, as torchvision's: the indices of the boxes that no better surviving box
+/// overlaps by an IoU above `iou_threshold`, best score first.
+///
+/// `boxes` is [N, 4]: x1, y1, x2, y2. `scores` is [N]. The lowest index wins a tie, and a box with
+/// a NaN or infinite score or coordinate is dropped.
+std::vector<int64_t> nms(const TensorView& boxes, const TensorView& scores, double iou_threshold);
+
+/// The same, but only boxes that have the same entry in `idxs` ([N] integers) suppress each other.
+std::vector<int64_t> batched_nms(const TensorView& boxes, const TensorView& scores,
+                                 const TensorView& idxs, double iou_threshold);
 
 /// BorderDet's BorderAlign: the greatest of `pool_size + 1` bilinear samples along each border of
 /// each box.

@@ -1,5 +1,6 @@
 """Detection operators on NumPy arrays."""
 
+import numbers
 import operator
 from typing import Any
 
@@ -9,7 +10,26 @@ from numpy.typing import ArrayLike, NDArray
 from boxwright import _native
 from boxwright._errors import InputError, InputTypeError
 
-__all__ = ["border_align"]
+__all__ = ["batched_nms", "border_align", "nms"]
+
+
+def nms(boxes: ArrayLike, scores: ArrayLike, iou_threshold: float) -> NDArray[np.int64]:
+    """The indices of the boxes that survive non-maximum suppression, best score first.
+
+    `boxes` is [N, 4]: x1, y1, x2, y2. A box is suppressed if its IoU with a better survivor is
+    above `iou_threshold`. The lowest index wins a tie, and a box with a NaN or infinite score or
+    coordinate is dropped.
+    """
+    return _native.nms(_boxes(boxes), _reals(scores, "scores"), _threshold(iou_threshold))
+
+
+def batched_nms(
+    boxes: ArrayLike, scores: ArrayLike, idxs: ArrayLike, iou_threshold: float
+) -> NDArray[np.int64]:
+    """Like `nms`, but only boxes that have the same entry in `idxs` suppress each other."""
+    return _native.batched_nms(
+        _boxes(boxes), _reals(scores, "scores"), _reals(idxs, "idxs"), _threshold(iou_threshold)
+    )
 
 
 def border_align(
@@ -30,6 +50,29 @@ def border_align(
         _integer(pool_size, "pool_size"),
         _integer(threads, "threads"),
     )
+
+
+def _reals(value: ArrayLike, name: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{name} is not an array: {error}") from None
+    if array.dtype.kind not in "fiub" or array.itemsize > 8:
+        raise InputTypeError(f"{name} must hold real numbers, got {array.dtype}")
+    if array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    return array.astype(array.dtype.newbyteorder("="), order="C")
+
+
+def _boxes(value: ArrayLike) -> NDArray[Any]:
+    array = _reals(value, "boxes")
+    return array.reshape(0, 4) if array.shape == (0,) else array
+
+
+def _threshold(value: float) -> float:
+    if not isinstance(value, float | numbers.Real):
+        raise InputTypeError(f"iou_threshold must be a number, got {value!r}")
+    return float(value)
 
 
 def _floats(value: ArrayLike, name: str) -> NDArray[Any]:

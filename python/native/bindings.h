@@ -15,6 +15,7 @@ namespace nb = nanobind;
 void bind_session(nb::module_& module);
 void bind_detector(nb::module_& module);
 void bind_optimize(nb::module_& module);
+void bind_nms(nb::module_& module);
 void bind_border_align(nb::module_& module);
 
 /// Text from a file, which need not be valid UTF-8.

@@ -56,7 +56,7 @@ nb::dict fields_of(Detections found) {
   if (points > 0) {
     fields["keypoints"] = to_array<float>(std::move(found.keypoints), {count, points, 2});
   }
-  if (!found.keypoint_confidence.empty()) {
+  if (found.has_keypoint_confidence) {
     fields["keypoint_confidence"] =
         to_array<float>(std::move(found.keypoint_confidence), {count, points});
   }

@@ -34,5 +34,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_session(module);
   bind_detector(module);
   bind_optimize(module);
+  bind_nms(module);
   bind_border_align(module);
 }

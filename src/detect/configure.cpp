@@ -58,6 +58,7 @@ void settle_size(InputSpec& spec, int64_t fixed_width, int64_t fixed_height,
   check_image_size(width, height);
   spec.size = {static_cast<int>(width), static_cast<int>(height)};
   spec.multiple = 1;
+  if (spec.resize == ResizeMode::shrink) spec.resize = ResizeMode::letterbox;
 }
 
 }  // namespace
@@ -79,6 +80,7 @@ void check_options(const DetectorOptions& options) {
 
 void apply_thresholds(const DetectorOptions& options, Recipe& recipe) {
   recipe.selection.threshold = options.conf.value_or(recipe.selection.threshold);
+  recipe.nms.min_score = recipe.selection.threshold;
   recipe.nms.iou = options.iou.value_or(recipe.nms.iou);
   recipe.nms.max_det = options.max_det.value_or(recipe.nms.max_det);
 }
@@ -119,8 +121,11 @@ InputLayout resolve_layout(DataType type, const Shape& shape, const InputSpec& s
 InputSpec resolve_input(InputSpec spec, std::span<const TensorInfo> inputs,
                         std::optional<ImageSize> imgsz) {
   if (inputs.size() != 1) {
-    fail(ErrorKind::unsupported, "the model takes {} inputs, but a detector feeds only an image",
-         inputs.size());
+    std::vector<std::string_view> names;
+    for (const TensorInfo& input : inputs) names.push_back(input.name);
+    fail(ErrorKind::unsupported,
+         "the model takes {} inputs ({}); the recipe's [feeds] must give all but the image a value",
+         inputs.size(), quote_all(names));
   }
   const TensorInfo& input = inputs.front();
   const Shape shape = input.shape.value_or(Shape(4, kUnknownDim));

@@ -21,7 +21,8 @@ Detections to_detections(Objects objects, ImageSize image, std::span<const std::
                    .confidence = std::move(objects.scores),
                    .class_id = {objects.class_ids.begin(), objects.class_ids.end()},
                    .keypoint_count = objects.keypoint_count,
-                   .keypoints = std::move(objects.keypoints)};
+                   .keypoints = std::move(objects.keypoints),
+                   .keypoint_confidence = std::move(objects.keypoint_scores)};
   for (const int id : objects.class_ids) {
     found.labels.push_back(id >= 0 && id < std::ssize(labels) ? labels[id] : std::to_string(id));
   }

@@ -1,14 +1,38 @@
 #include "detect/postprocess.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "core/error.h"
+#include "core/tensor.h"
 #include "detect/configure.h"
 #include "detect/pipeline.h"
 
 namespace boxwright {
 namespace {
 
+/// YOLO's segmentation exports add 32 mask weights to each box, and an output of 32 prototypes.
+void refuse_mask_outputs(std::span<const TensorInfo> outputs) {
+  constexpr int64_t kPrototypes = 32;
+  const auto has_rank = [](const TensorInfo& output, size_t rank) {
+    return output.shape && output.shape->size() == rank;
+  };
+  if (outputs.size() != 2) return;
+  const TensorInfo& masks = outputs[has_rank(outputs[0], 4) ? 0 : 1];
+  const TensorInfo& boxes = outputs[has_rank(outputs[0], 4) ? 1 : 0];
+  if (has_rank(boxes, 3) && has_rank(masks, 4) &&
+      ((*masks.shape)[1] == kPrototypes || (*masks.shape)[3] == kPrototypes)) {
+    fail(ErrorKind::unsupported,
+         "output \"{}\" {} holds mask prototypes, and segmentation exports are not supported; "
+         "export the model for detection",
+         masks.name, format_shape(*masks.shape));
+  }
+}
+
 Head make_head(const Recipe& recipe, std::span<const TensorInfo> outputs) {
+  if (!recipe.head.scores || recipe.head.scores->field.outputs == recipe.head.boxes.field.outputs) {
+    refuse_mask_outputs(outputs);
+  }
   std::vector<std::string> names;
   for (const TensorInfo& output : outputs) names.push_back(output.name);
   return {recipe.head, names, recipe.labels.size()};
@@ -38,16 +62,26 @@ void Postprocessor::check_anchors(std::span<const Shape> shapes, ImageSize input
 
 Detections Postprocessor::operator()(std::span<const Tensor> outputs, const Transform& transform,
                                      ImageSize image) const {
+  // Class ids and counts may be integers.
+  std::vector<Tensor> floats;
+  floats.reserve(outputs.size());
+  for (const Tensor& output : outputs) floats.push_back(convert(output, DataType::float32));
   return scratches_.with_one([&](Scratch& scratch) {
     scratch.shapes.resize(outputs.size());
     std::ranges::transform(outputs, scratch.shapes.begin(), &Tensor::shape);
     const AnchorGrid anchors = head_.anchors(scratch.shapes, transform.input);
-    const int64_t dropped = head_.select(outputs, recipe_.selection, scratch.candidates);
-    head_.decode(outputs, anchors, scratch.candidates, scratch.objects);
+    const int64_t dropped = head_.select(floats, anchors, recipe_.selection, scratch.candidates);
+    head_.decode(floats, anchors, scratch.candidates, scratch.objects);
     // Before NMS, because plus_one adds a pixel of the image.
     move_to_image(scratch.objects, transform);
+    if (recipe_.truncate) {
+      for (Box& box : scratch.objects.boxes) {
+        for (float& coordinate : box) coordinate = std::trunc(coordinate);
+      }
+    }
     Detections found =
         to_detections(suppress(scratch.objects, recipe_.nms), image, recipe_.labels, recipe_.clip);
+    found.has_keypoint_confidence = recipe_.head.keypoints && recipe_.head.keypoints->confidence;
     found.dropped_candidates = dropped;
     return found;
   });

@@ -25,7 +25,6 @@ class Postprocessor {
   /// Throws unless outputs of these static shapes fit the anchors of an input of this size.
   void check_anchors(std::span<const Shape> shapes, ImageSize input) const;
 
-  /// Floating outputs must be float32.
   Detections operator()(std::span<const Tensor> outputs, const Transform& transform,
                         ImageSize image) const;
 

@@ -1,6 +1,7 @@
 #include "detect/preprocess.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/shape.h"
 #include "image/row_kernels.h"
@@ -8,11 +9,13 @@
 namespace boxwright {
 namespace {
 
-/// The largest size of the image's shape within `bounds`, rounded down but never to nothing.
+/// The largest size of the image's shape within `bounds`, rounded but never to nothing.
 /// Integers, because 416 / w * w can fall short of 416.
-ImageSize fit_within(ImageSize image, ImageSize bounds) {
-  const auto scaled = [](int64_t side, int64_t to, int64_t from) {
-    return static_cast<int>(std::clamp<int64_t>(side * to / from, 1, INT32_MAX));
+ImageSize fit_within(ImageSize image, ImageSize bounds, Rounding rounding) {
+  const auto scaled = [&](int64_t side, int64_t to, int64_t from) {
+    const int64_t length =
+        rounding == Rounding::down ? side * to / from : std::llrint(1.0 * side * to / from);
+    return static_cast<int>(std::clamp<int64_t>(length, 1, INT32_MAX));
   };
   return {std::min(bounds.width, scaled(image.width, bounds.height, image.height)),
           std::min(bounds.height, scaled(image.height, bounds.width, image.width))};
@@ -36,10 +39,14 @@ ImageSize padded_size(const InputSpec& spec, ImageSize size) {
 }
 
 Transform place_image(const InputSpec& spec, ImageSize image) {
-  const ImageSize bounds = spec.size.value_or(image);
+  ImageSize bounds = spec.size.value_or(image);
+  if (spec.resize == ResizeMode::shrink) {
+    bounds = {std::min(bounds.width, image.width), std::min(bounds.height, image.height)};
+  }
   Transform transform{.input = padded_size(spec, bounds)};
-  transform.resized =
-      spec.resize == ResizeMode::stretch ? transform.input : fit_within(image, bounds);
+  transform.resized = spec.resize == ResizeMode::stretch ? transform.input
+                                                         : fit_within(image, bounds, spec.rounding);
+  if (spec.resize == ResizeMode::shrink) transform.input = padded_size(spec, transform.resized);
   if (spec.align == Alignment::center) {
     transform.offset_x = (transform.input.width - transform.resized.width) / 2;
     transform.offset_y = (transform.input.height - transform.resized.height) / 2;
@@ -50,6 +57,7 @@ Transform place_image(const InputSpec& spec, ImageSize image) {
   } else {
     transform.scale_x = 1.0 * transform.resized.width / image.width;
     transform.scale_y = 1.0 * transform.resized.height / image.height;
+    if (spec.back_scale == BackScale::height) transform.scale_x = transform.scale_y;
   }
   return transform;
 }

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/shape.h"
+#include "detect/feeds.h"
 #include "detect/image_network.h"
 #include "detect/postprocess.h"
 
@@ -23,7 +24,7 @@ class SingleNetwork final : public Pipeline {
   SingleNetwork(std::string context, Network network, const Recipe& recipe,
                 const DetectorOptions& options)
       : context_(std::move(context)),
-        network_(std::move(network), recipe.input, options.imgsz),
+        network_(with_feeds(std::move(network), recipe, options), recipe.input, options.imgsz),
         postprocess_(recipe, trusted_outputs(network_.network()), options) {
     const InputSpec& input = network_.spec();
     const std::vector<Shape> shapes = shapes_of(network_.network().outputs);

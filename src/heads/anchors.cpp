@@ -1,12 +1,32 @@
 #include "heads/anchors.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 
 #include "core/error.h"
 #include "core/shape.h"
 
 namespace boxwright {
+namespace {
+
+MapSize map_at_stride(ImageSize input, int stride, bool rounds_up) {
+  const int64_t slack = rounds_up ? stride - 1 : 0;
+  return {(input.width + slack) / stride, (input.height + slack) / stride};
+}
+
+int64_t anchor_count(const AnchorLevel& level, MapSize map) {
+  return checked_multiply(map.width * map.height, std::ssize(level.anchors));
+}
+
+float cell_side(CellSpacing spacing, int stride, int input_side, int64_t cells) {
+  if (spacing == CellSpacing::stride) return stride;
+  if (spacing == CellSpacing::even) return static_cast<float>(input_side) / cells;
+  const int64_t whole = input_side / cells;
+  return whole;
+}
+
+}  // namespace
 
 AnchorGrid::AnchorGrid(const AnchorSpec& spec, ImageSize input, std::span<const int64_t> rows)
     : spec_(&spec), input_(input) {
@@ -18,17 +38,27 @@ AnchorGrid::AnchorGrid(const AnchorSpec& spec, ImageSize input, std::span<const 
   }
 }
 
+AnchorGrid::AnchorGrid(const AnchorSpec& spec, ImageSize input, std::span<const MapSize> maps)
+    : spec_(&spec), input_(input), maps_(maps.begin(), maps.end()) {
+  // Unpadded layers lose a cell or so. Any more means levels in another order, or wrong strides.
+  constexpr int64_t kSlack = 2;
+  for (size_t i = 0; i < maps.size(); ++i) {
+    const int stride = spec.levels[i].stride;
+    const MapSize usual = map_at_stride(input, stride, true);
+    if (std::abs(maps[i].width - usual.width) > kSlack ||
+        std::abs(maps[i].height - usual.height) > kSlack) {
+      fail("stride {} on a {}x{} input makes a {}x{} map, not {}x{}", stride, input.width,
+           input.height, usual.width, usual.height, maps[i].width, maps[i].height);
+    }
+  }
+}
+
 void AnchorGrid::add_maps(std::span<const AnchorLevel> levels, int64_t rows) {
-  const auto map_of = [&](const AnchorLevel& level, bool rounds_up) {
-    const int64_t slack = rounds_up ? level.stride - 1 : 0;
-    const int64_t columns = (input_.width + slack) / level.stride;
-    const int64_t cells = columns * ((input_.height + slack) / level.stride);
-    return Map{columns, checked_multiply(cells, level.per_cell)};
-  };
   const auto count = [&](bool rounds_up) {
     int64_t total = 0;
     for (const AnchorLevel& level : levels) {
-      total = checked_add(total, map_of(level, rounds_up).anchors);
+      total =
+          checked_add(total, anchor_count(level, map_at_stride(input_, level.stride, rounds_up)));
     }
     return total;
   };
@@ -42,23 +72,36 @@ void AnchorGrid::add_maps(std::span<const AnchorLevel> levels, int64_t rows) {
     fail("strides {} on a {}x{} input make {} anchors, not {}", format_shape(strides), input_.width,
          input_.height, count(true), rows);
   }
-  for (const AnchorLevel& level : levels) maps_.push_back(map_of(level, rounds_up));
+  for (const AnchorLevel& level : levels) {
+    maps_.push_back(map_at_stride(input_, level.stride, rounds_up));
+  }
 }
 
 Anchor AnchorGrid::operator[](int64_t index) const {
   if (maps_.empty()) return {};
-  size_t i = 0;
-  while (index >= maps_[i].anchors) index -= maps_[i++].anchors;
+  int i = 0;
+  for (; index >= anchor_count(spec_->levels[i], maps_[i]); ++i) {
+    index -= anchor_count(spec_->levels[i], maps_[i]);
+  }
   const AnchorLevel& level = spec_->levels[i];
-  const int64_t cell = index / level.per_cell;
-  const int64_t row = cell / maps_[i].columns;
-  const float x = (cell % maps_[i].columns + spec_->offset) * level.stride;
-  const float y = (row + spec_->offset) * level.stride;
-  const float size = level.sizes.empty() ? level.stride : level.sizes[index % level.per_cell];
-  if (!spec_->clip) return {x, y, size, size};
-  const float width = input_.width;
-  const float height = input_.height;
-  return {std::min(x, width), std::min(y, height), std::min(size, width), std::min(size, height)};
+  const auto [columns, rows] = maps_[i];
+  const auto [cell, slot] =
+      split_row(spec_->order, index, columns * rows, std::ssize(level.anchors));
+  const int64_t row = cell / columns;
+  const CellAnchor& shape = level.anchors[slot];
+
+  Anchor anchor{.width = shape.width,
+                .height = shape.height,
+                .cell_width = cell_side(spec_->spacing, level.stride, input_.width, columns),
+                .cell_height = cell_side(spec_->spacing, level.stride, input_.height, rows),
+                .level = i};
+  anchor.x = (cell % columns + shape.x) * anchor.cell_width;
+  anchor.y = (row + shape.y) * anchor.cell_height;
+  if (spec_->clip) {
+    for (float* x : {&anchor.x, &anchor.width}) *x = std::min<float>(*x, input_.width);
+    for (float* y : {&anchor.y, &anchor.height}) *y = std::min<float>(*y, input_.height);
+  }
+  return anchor;
 }
 
 }  // namespace boxwright

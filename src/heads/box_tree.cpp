@@ -1,87 +1,107 @@
 #include "heads/box_tree.h"
 
 #include <algorithm>
+#include <climits>
+#include <limits>
 
 namespace boxwright {
 
-BoxTree::BoxTree(std::vector<Entry> entries, bool plus_one)
-    : entries_(std::move(entries)), extra_(plus_one ? 1 : 0) {
-  if (!entries_.empty()) build(entries_);
+template <class T>
+BoxTree<T>::BoxTree(std::span<const std::array<T, 4>> boxes, std::span<const int> groups,
+                    std::span<const int> ids, bool plus_one)
+    : boxes_(boxes),
+      groups_(groups),
+      extra_(plus_one ? 1 : 0),
+      ids_(ids.size()),
+      group_column_(ids.size() + kBoxPadding),
+      found_(ids.size()) {
+  for (std::vector<T>& column : columns_) column.resize(ids.size() + kBoxPadding);
+  const auto count = static_cast<int>(ids.size());
+  for (int i = 0; i < count; ++i) place(i, ids[i]);
+  // Every query is within the root, so its bounds need not be measured.
+  constexpr T kFar = std::numeric_limits<T>::infinity();
+  nodes_.push_back({{-kFar, -kFar, kFar, kFar}, INT_MIN, INT_MAX, 0, count});
 }
 
-void BoxTree::build(std::span<Entry> entries) {
-  Entry low = entries.front();
-  Entry high = low;
-  for (const Entry& entry : entries) {
-    low.group = std::min(low.group, entry.group);
-    high.group = std::max(high.group, entry.group);
-    for (int i = 0; i < 4; ++i) {
-      low.box[i] = std::min(low.box[i], entry.box[i]);
-      high.box[i] = std::max(high.box[i], entry.box[i]);
-    }
-  }
-  const size_t index = nodes_.size();
-  nodes_.push_back({.bounds = {low.box[0], low.box[1], high.box[2], high.box[3]},
-                    .first_group = low.group,
-                    .last_group = high.group,
-                    .remaining = static_cast<int>(entries.size()),
-                    .first_entry = static_cast<int>(entries.data() - entries_.data())});
-  constexpr size_t kLeafSize = 32;
-  if (entries.size() <= kLeafSize) return;
+template <class T>
+bool BoxTree<T>::may_overlap(const Node& node, const OverlapQuery<T>& query) {
+  const auto meets = [&](int axis) {
+    return std::min(node.bounds[axis + 2], query.box[axis + 2]) -
+               std::max(node.bounds[axis], query.box[axis]) + query.extra >
+           0;
+  };
+  return node.remaining > 0 && query.group >= node.first_group && query.group <= node.last_group &&
+         meets(0) && meets(1);
+}
 
+template <class T>
+bool BoxTree<T>::is_worth_splitting(const Node& node) {
+  constexpr int kScansPerSplit = 48;
+  constexpr int kSmallestToSplit = 128;
+  return node.first_child == 0 && node.remaining >= kSmallestToSplit &&
+         node.scans >= kScansPerSplit;
+}
+
+template <class T>
+void BoxTree<T>::split(int index) {
+  const int first = nodes_[index].first;
+  const int count = nodes_[index].remaining;
   // Groups part first, then the coordinate that varies most.
-  int axis = 0;
-  for (int i = 1; i < 4; ++i) {
-    if (high.box[i] - low.box[i] > high.box[axis] - low.box[axis]) axis = i;
-  }
-  const size_t half = entries.size() / 2;
-  std::ranges::nth_element(entries, entries.begin() + half, [axis](const Entry& a, const Entry& b) {
-    return a.group != b.group ? a.group < b.group : a.box[axis] < b.box[axis];
-  });
-  build(entries.first(half));
-  nodes_[index].second_child = static_cast<int>(nodes_.size());
-  build(entries.subspan(half));
-}
-
-void BoxTree::take_overlapping(const Entry& query, float iou, std::vector<int>& taken) {
-  if (!nodes_.empty()) take_from(0, query, iou, taken);
-}
-
-int BoxTree::take_from(int node_index, const Entry& query, float iou, std::vector<int>& taken) {
-  Node& node = nodes_[node_index];
-  if (node.remaining == 0 || query.group < node.first_group || query.group > node.last_group ||
-      !(shared_area(node.bounds, query.box) > 0)) {
-    return 0;
-  }
-  const int before = node.remaining;
-  if (node.second_child != 0) {
-    node.remaining -= take_from(node_index + 1, query, iou, taken);
-    node.remaining -= take_from(node.second_child, query, iou, taken);
-    return before - node.remaining;
-  }
-
-  const float query_area = area(query.box);
-  Entry* leaf = &entries_[node.first_entry];
-  for (int i = before - 1; i >= 0; --i) {
-    if (leaf[i].id != query.id) {
-      const float shared = shared_area(leaf[i].box, query.box);
-      const float overlap = shared / (query_area + area(leaf[i].box) - shared);
-      if (!(overlap > iou) || leaf[i].group != query.group) continue;
-      taken.push_back(leaf[i].id);
+  std::array<T, 4> ranges{};
+  for (int i = 0; i < 4; ++i) {
+    T low = columns_[i][first];
+    T high = low;
+    for (const T value : std::span(columns_[i]).subspan(first, count)) {
+      low = std::min(low, value);
+      high = std::max(high, value);
     }
-    leaf[i] = leaf[--node.remaining];
+    ranges[i] = high - low;
   }
-  return before - node.remaining;
+  const std::vector<T>& axis = columns_[std::ranges::max_element(ranges) - ranges.begin()];
+
+  struct Key {
+    T coordinate;
+    int group;
+    int id;
+  };
+  std::vector<Key> keys(count);
+  for (int i = 0; i < count; ++i) {
+    keys[i] = {axis[first + i], static_cast<int>(group_column_[first + i]), ids_[first + i]};
+  }
+  const int half = count / 2;
+  std::nth_element(keys.begin(), keys.begin() + half, keys.end(), [](const Key& a, const Key& b) {
+    return a.group != b.group ? a.group < b.group : a.coordinate < b.coordinate;
+  });
+  for (int i = 0; i < count; ++i) place(first + i, keys[i].id);
+
+  nodes_[index].first_child = static_cast<int>(nodes_.size());
+  add_leaf(first, half);
+  add_leaf(first + half, count - half);
 }
 
-float BoxTree::area(const Box& box) const {
-  return (box[2] - box[0] + extra_) * (box[3] - box[1] + extra_);
+template <class T>
+void BoxTree<T>::add_leaf(int first, int count) {
+  Node leaf{boxes_[ids_[first]], INT_MAX, INT_MIN, first, count};
+  for (int i = first; i < first + count; ++i) {
+    leaf.first_group = std::min<int>(leaf.first_group, group_column_[i]);
+    leaf.last_group = std::max<int>(leaf.last_group, group_column_[i]);
+    for (int axis = 0; axis < 2; ++axis) {
+      leaf.bounds[axis] = std::min(leaf.bounds[axis], columns_[axis][i]);
+      leaf.bounds[axis + 2] = std::max(leaf.bounds[axis + 2], columns_[axis + 2][i]);
+    }
+  }
+  nodes_.push_back(leaf);
 }
 
-float BoxTree::shared_area(const Box& a, const Box& b) const {
-  const float width = std::min(a[2], b[2]) - std::max(a[0], b[0]) + extra_;
-  const float height = std::min(a[3], b[3]) - std::max(a[1], b[1]) + extra_;
-  return std::max(width, 0.F) * std::max(height, 0.F);
+template <class T>
+int BoxTree<T>::scan(Node& leaf, const OverlapQuery<T>& query) {
+  ++leaf.scans;
+  BoxColumns<T> boxes{.groups = &group_column_[leaf.first], .count = leaf.remaining};
+  for (int i = 0; i < 4; ++i) boxes.coordinates[i] = &columns_[i][leaf.first];
+  return find_overlaps(boxes, query, found_.data());
 }
+
+template class BoxTree<float>;
+template class BoxTree<double>;
 
 }  // namespace boxwright

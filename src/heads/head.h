@@ -28,24 +28,32 @@ class Head {
   /// check(), and then the anchors behind outputs of these static shapes.
   AnchorGrid anchors(std::span<const Shape> shapes, ImageSize input) const;
 
-  // Both phases take float32 outputs whose shapes passed anchors().
+  // Both phases take outputs, all float32, whose shapes passed anchors().
 
   /// Replaces `candidates` with those that pass, best first and ties by anchor. Returns how many
   /// more passed than max_candidates allows.
-  int64_t select(std::span<const Tensor> outputs, const Selection& selection,
-                 std::vector<Candidate>& candidates) const;
+  int64_t select(std::span<const Tensor> outputs, const AnchorGrid& anchors,
+                 const Selection& selection, std::vector<Candidate>& candidates) const;
 
   /// Replaces `objects` with the candidates' boxes and keypoints, in pixels of the network's input.
   void decode(std::span<const Tensor> outputs, const AnchorGrid& anchors,
               std::span<const Candidate> candidates, Objects& objects) const;
 
  private:
+  /// Throws unless the fields agree with each other, and returns what they have in common.
+  BoundField::Extent measure(std::span<const Shape> shapes) const;
+  int64_t count_classes(std::span<const Shape> shapes) const;
+  int64_t rows_in_use(std::span<const Tensor> outputs) const;
+  void read_class_ids(std::span<const Tensor> outputs, std::vector<Candidate>& candidates) const;
+
   HeadSpec spec_;
   size_t label_count_;
   BoundField boxes_;
-  BoundField scores_;
+  std::optional<BoundField> scores_;
   std::optional<BoundField> objectness_;
   std::optional<BoundField> keypoints_;
+  std::optional<BoundField> class_ids_;
+  std::optional<size_t> count_position_;
 };
 
 }  // namespace boxwright

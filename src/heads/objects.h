@@ -17,6 +17,8 @@ struct Objects {
   int keypoint_count = 0;
   /// Object i's keypoint k is at i * keypoint_count + k.
   std::vector<Keypoint> keypoints;
+  /// Indexed like `keypoints`; empty unless the network scores them.
+  std::vector<float> keypoint_scores;
 };
 
 }  // namespace boxwright

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <cmath>
 #include <cstdint>
 #include <vector>
@@ -7,6 +8,8 @@
 #include "heads/spec.h"
 
 namespace boxwright {
+
+class Table;
 
 /// An anchor and class whose score passed.
 struct Candidate {
@@ -21,43 +24,20 @@ struct Selection {
   int max_candidates = 30'000;
   /// The class ids to keep, in ascending order. Empty keeps all.
   std::vector<int> classes;
+  /// The most candidates from one level of anchors.
+  int max_per_level = INT_MAX;
 };
 
 inline float sigmoid(float logit) { return 1 / (1 + std::exp(-logit)); }
 
-/// A value at or below this cannot score above `threshold`. Under softmax, it bounds a logit's lead
-/// over any other.
-float raw_floor(ScoreActivation activation, float threshold);
+/// For a lone value, so not under softmax.
+inline float activate(ScoreActivation activation, float value) {
+  return activation == ScoreActivation::sigmoid ? sigmoid(value) : value;
+}
 
-/// Applies the score rule to one anchor's class columns. The arguments must outlive it.
-class ClassScorer {
- public:
-  ClassScorer(const ScoreSpec& spec, int64_t columns, const Selection& selection);
-
-  /// A test without exponentials that never rejects a row that score() would accept.
-  bool may_pass(const float* values) const {
-    float floor = floor_;
-    if (spec_.activation == ScoreActivation::softmax) {
-      if (background_ == columns_) return true;
-      floor += values[background_];
-    }
-    for (int64_t column = 0; column < columns_; ++column) {
-      if (values[column] >= floor && column != background_) return true;
-    }
-    return false;
-  }
-
-  /// Appends the classes that pass once multiplied by `objectness`.
-  void score(int64_t anchor, const float* values, float objectness,
-             std::vector<Candidate>& candidates) const;
-
- private:
-  const ScoreSpec& spec_;
-  const Selection& selection_;
-  int64_t columns_;
-  /// Past the last column if there is none.
-  int64_t background_;
-  float floor_;
-};
+/// Appends, in no particular order, the anchors and classes that score above `threshold`.
+/// `objectness` is null if the head has none.
+void score_anchors(const HeadSpec& spec, const Table& scores, const Table* objectness,
+                   float threshold, std::vector<Candidate>& candidates);
 
 }  // namespace boxwright

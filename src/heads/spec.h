@@ -14,45 +14,88 @@ namespace boxwright {
 /// One of a network's outputs, by name or position.
 using OutputRef = std::variant<std::string, int>;
 
-/// Part of an output's last axis.
+/// Some of a table's columns.
 struct ColumnRange {
   int first = 0;
-  /// One past the last. Absent means the end of the axis.
+  /// One past the last. Absent means all that follow.
   std::optional<int> end;
 };
 
-/// Where a quantity is found: a table with a row per anchor.
+/// How an output holds a table with a row per anchor. Where a level has an output of its own, a
+/// map's channels hold the columns of each of a cell's anchors in turn.
+enum class FieldLayout {
+  rows,            ///< [..., columns]: all other axes together are the rows.
+  channels_first,  ///< [1, columns, rows], or the map [1, anchors * columns, height, width]
+  channels_last,   ///< The map [1, height, width, anchors * columns]
+  flat,            ///< Every element is a row of one column.
+};
+
+/// Where a quantity is found.
 struct Field {
   /// Their rows follow one another.
   std::vector<OutputRef> outputs;
   ColumnRange columns;
+  FieldLayout layout = FieldLayout::rows;
+};
+
+/// One of the anchors that every cell of a level has.
+struct CellAnchor {
+  /// The centre, in cells from the cell's top left corner.
+  float x = 0.5F;
+  float y = 0.5F;
+  /// In pixels.
+  float width = 1;
+  float height = 1;
 };
 
 struct AnchorLevel {
   int stride = 0;
-  int per_cell = 1;
-  /// The side of each of a cell's anchors, in pixels. Empty means the stride.
-  std::vector<float> sizes;
+  std::vector<CellAnchor> anchors;
 };
 
-/// Anchors run over levels, then rows, columns and the anchors of a cell.
+/// How a level's rows run. Cells are always in reading order.
+enum class AnchorOrder {
+  by_cell,    ///< All anchors of the first cell, then those of the second.
+  by_anchor,  ///< The first anchor of all cells, then the second.
+};
+
+/// The distance from one cell to the next.
+enum class CellSpacing {
+  stride,
+  even,        ///< The input's side over the map's.
+  even_whole,  ///< The same, rounded down.
+};
+
 struct AnchorSpec {
   /// Empty if the network's boxes are not relative to anchors.
   std::vector<AnchorLevel> levels;
-  /// Where an anchor sits within its cell, in strides.
-  float offset = 0.5F;
+  AnchorOrder order = AnchorOrder::by_cell;
+  CellSpacing spacing = CellSpacing::stride;
   /// Limits centres and sizes to the network's input.
   bool clip = false;
 };
 
+/// With p(v) = anchor centre + v * variances[0] * unit and s = sigmoid:
 enum class BoxCoding {
-  corners,             ///< x1, y1, x2, y2
-  center_size,         ///< x, y, log width, log height
-  center_size_linear,  ///< x, y, width, height
+  corners,             ///< p(v0, v1), p(v2, v3)
+  distances,           ///< p(-v0, -v1), p(v2, v3)
+  center_size,         ///< centre p(v), size exp(v * variances[1]) * unit
+  center_size_linear,  ///< centre p(v), size v * variances[1] * unit
+  // The rest use neither units nor variances.
+  yolov3,      ///< centre anchor + (s(v) - 0.5) * scale_xy * cell, size exp(v) * anchor
+  yolov5,      ///< centre anchor + (s(v) - 0.5) * 2 * cell, size (2 s(v))^2 * anchor
+  fastestdet,  ///< centre anchor + tanh(v) * cell, size s(v) * input
 };
 
 /// What a coordinate of 1 measures.
-enum class BoxUnits { anchor, pixels, input };
+enum class BoxUnits { anchor, cell, pixels, input };
+
+/// What decoded corners are limited to.
+enum class BoxLimit {
+  none,
+  positive,  ///< 0 and above
+  input,     ///< The network's input
+};
 
 struct BoxSpec {
   Field field;
@@ -60,10 +103,20 @@ struct BoxSpec {
   BoxUnits units = BoxUnits::anchor;
   /// Factors on positions and on sizes.
   std::array<float, 2> variances{1, 1};
+  /// Above 1, each of the four values is sum(i * softmax(logits)[i]) over this many columns.
+  int bins = 1;
+  /// Whether v0 and v1 change places, as do v2 and v3.
+  bool y_first = false;
+  /// For yolov3, one per level. Empty means 1.
+  std::vector<float> scale_xy;
+  BoxLimit limit = BoxLimit::none;
 };
 
 /// What turns the network's values into probabilities.
 enum class ScoreActivation { none, sigmoid, softmax };
+
+/// As ScoreSpec::background: the last column.
+inline constexpr int kLastColumn = -1;
 
 struct ScoreSpec {
   Field field;
@@ -78,20 +131,39 @@ struct ScoreSpec {
 struct ObjectnessSpec {
   Field field;
   ScoreActivation activation = ScoreActivation::none;
+  /// A score is objectness^weight * class^(1 - weight). Absent means their plain product.
+  std::optional<float> weight;
 };
 
-/// (x, y) pairs, coded like the position of the box.
+/// One column of class ids, for a network that has chosen each row's class. Its scores have one
+/// column too. A row whose id is negative is padding.
+struct ClassIdSpec {
+  Field field;
+  /// The id that is not a class. Its rows are dropped, and greater ids fall by one.
+  std::optional<int> background;
+};
+
+/// A keypoint is at anchor centre + shift * cell + (x, y) * scale * unit.
 struct KeypointSpec {
   Field field;
   int count = 0;
+  BoxUnits units = BoxUnits::anchor;
+  float scale = 1;
+  float shift = 0;
+  /// If present, each keypoint has a third column: its confidence, before this activation.
+  std::optional<ScoreActivation> confidence;
 };
 
 struct HeadSpec {
   AnchorSpec anchors;
   BoxSpec boxes;
-  ScoreSpec scores;
+  /// Without scores, every row scores 1.
+  std::optional<ScoreSpec> scores;
   std::optional<ObjectnessSpec> objectness;
   std::optional<KeypointSpec> keypoints;
+  std::optional<ClassIdSpec> class_ids;
+  /// An output with one element: how many of the rows are in use.
+  std::optional<OutputRef> count;
 };
 
 }  // namespace boxwright

@@ -1,36 +1,25 @@
 #include <climits>
 
 #include "core/error.h"
+#include "recipe/keys.h"
+#include "recipe/labels.h"
 #include "recipe/parse_cascade.h"
+#include "recipe/parse_head.h"
 #include "recipe/recipe.h"
 #include "recipe/toml_value.h"
 
 namespace boxwright {
 namespace {
 
-/// Bounds sizes, strides and counts, so that products of a few of them cannot overflow.
-constexpr int kLargest = 1 << 20;
-constexpr double kSmallest = 1e-6;
-
-void read_flag(const TomlValue& table, std::string_view key, bool& flag) {
-  if (const auto value = table.find(key)) flag = value->flag();
-}
-
-/// A key that would have no effect is a mistake.
-void refuse_keys(const TomlValue& table, std::initializer_list<std::string_view> keys,
-                 std::string_view reason) {
-  for (const std::string_view key : keys) {
-    if (const auto value = table.find(key)) value->reject(reason);
-  }
-}
-
 void read_placement(const TomlValue& table, InputSpec& input) {
   input.resize = table.require("resize").choice<ResizeMode>({{"stretch", ResizeMode::stretch},
                                                              {"letterbox", ResizeMode::letterbox},
+                                                             {"shrink", ResizeMode::shrink},
                                                              {"none", ResizeMode::none},
                                                              {"pyramid", ResizeMode::pyramid}});
   if (input.resize == ResizeMode::stretch) {
-    refuse_keys(table, {"align", "back_scale", "pad_value"}, "has no effect on a stretch");
+    refuse_keys(table, {"align", "back_scale", "pad_value", "rounding"},
+                "has no effect on a stretch");
   }
   if (input.resize == ResizeMode::none) {
     refuse_keys(table, {"width", "height"}, "has no effect when resize is \"none\"");
@@ -48,8 +37,13 @@ void read_placement(const TomlValue& table, InputSpec& input) {
         {{"top-left", Alignment::top_left}, {"center", Alignment::center}});
   }
   if (const auto value = table.find("back_scale")) {
-    input.back_scale = value->choice<BackScale>(
-        {{"per-axis", BackScale::per_axis}, {"uniform", BackScale::uniform}});
+    input.back_scale = value->choice<BackScale>({{"per-axis", BackScale::per_axis},
+                                                 {"uniform", BackScale::uniform},
+                                                 {"height", BackScale::height}});
+  }
+  if (const auto value = table.find("rounding")) {
+    input.rounding =
+        value->choice<Rounding>({{"down", Rounding::down}, {"nearest", Rounding::nearest}});
   }
   if (const auto value = table.find("multiple")) input.multiple = value->integer(1, 1024);
   if (const auto value = table.find("pad_value")) input.pad_value = value->integer(0, 255);
@@ -63,7 +57,7 @@ std::array<float, 3> read_per_channel(const TomlValue& value, double least) {
 
 InputSpec read_input(const TomlValue& table) {
   table.expect_keys({"resize", "width", "height", "multiple", "interpolation", "align", "pad_value",
-                     "back_scale", "channels", "mean", "divisor", "layout"});
+                     "back_scale", "rounding", "channels", "mean", "divisor", "layout"});
   InputSpec input;
   read_placement(table, input);
   input.channels =
@@ -78,118 +72,49 @@ InputSpec read_input(const TomlValue& table) {
   return input;
 }
 
-AnchorSpec read_anchors(const TomlValue& table) {
-  table.expect_keys({"kind", "strides", "min_sizes", "per_cell", "offset", "clip"});
-  const bool has_sizes = table.require("kind").choice<bool>({{"grid", false}, {"ssd", true}});
-  AnchorSpec anchors;
-  for (const TomlValue& stride : table.require("strides").list()) {
-    anchors.levels.push_back({stride.integer(1, kLargest)});
-  }
-  auto level = anchors.levels.begin();
-  if (has_sizes) {
-    refuse_keys(table, {"per_cell"}, "is for kind \"grid\"; here a cell has one anchor per size");
-    for (const TomlValue& sizes : table.require("min_sizes").list(anchors.levels.size())) {
-      for (const TomlValue& size : sizes.list()) {
-        level->sizes.push_back(size.number(kSmallest, kLargest));
-      }
-      level->per_cell = static_cast<int>(level->sizes.size());
-      ++level;
-    }
-  } else if (const auto counts = table.find("per_cell")) {
-    for (const TomlValue& count : counts->one_or_list(anchors.levels.size())) {
-      (level++)->per_cell = count.integer(1, kLargest);
+Feed::Value read_feed_value(const TomlValue& value) {
+  if (!value.is_text()) return value.number(-kLargest, kLargest);
+  return value.choice<FeedSource>({{"conf", FeedSource::conf},
+                                   {"iou", FeedSource::iou},
+                                   {"max_det", FeedSource::max_det},
+                                   {"width", FeedSource::width},
+                                   {"height", FeedSource::height}});
+}
+
+std::vector<Feed> read_feeds(const TomlValue& table) {
+  std::vector<Feed> feeds;
+  for (const std::string& name : table.keys()) {
+    const TomlValue values = table.require(name);
+    feeds.push_back({name});
+    for (const TomlValue& value : values.is_list() ? values.list() : std::vector{values}) {
+      feeds.back().values.push_back(read_feed_value(value));
     }
   }
-  if (!has_sizes) refuse_keys(table, {"min_sizes"}, "is for kind \"ssd\"");
-  if (const auto value = table.find("offset")) anchors.offset = value->number(0, 1);
-  read_flag(table, "clip", anchors.clip);
-  return anchors;
-}
-
-Field read_field(const TomlValue& table) {
-  Field field;
-  const TomlValue outputs = table.require("output");
-  for (const TomlValue& output : outputs.is_list() ? outputs.list() : std::vector{outputs}) {
-    field.outputs.push_back(output.is_text() ? OutputRef(output.text())
-                                             : OutputRef(output.integer(0, kLargest)));
-  }
-  if (const auto columns = table.find("columns")) {
-    const std::vector<TomlValue> ends = columns->list(2);
-    const int first = ends[0].integer(0, kLargest - 1);
-    field.columns.first = first;
-    if (ends[1].is_text()) {
-      ends[1].choice<bool>({{"end", true}});
-    } else {
-      field.columns.end = ends[1].integer(first + 1, kLargest);
-    }
-  }
-  return field;
-}
-
-BoxSpec read_boxes(const TomlValue& table, bool has_anchors) {
-  table.expect_keys({"output", "columns", "coding", "units", "variances"});
-  BoxSpec boxes{read_field(table)};
-  boxes.coding = table.require("coding").choice<BoxCoding>(
-      {{"corners", BoxCoding::corners},
-       {"center-size", BoxCoding::center_size},
-       {"center-size-linear", BoxCoding::center_size_linear}});
-  if (const auto value = table.find("units")) {
-    boxes.units = value->choice<BoxUnits>(
-        {{"anchor", BoxUnits::anchor}, {"pixels", BoxUnits::pixels}, {"input", BoxUnits::input}});
-  }
-  if (boxes.units == BoxUnits::anchor && !has_anchors) {
-    table.reject(R"(needs head.anchors, or else units = "pixels" or "input")");
-  }
-  if (const auto value = table.find("variances")) {
-    const std::vector<TomlValue> items = value->list(2);
-    boxes.variances = {items[0].number(kSmallest, kLargest), items[1].number(kSmallest, kLargest)};
-  }
-  return boxes;
-}
-
-ScoreSpec read_scores(const TomlValue& table) {
-  table.expect_keys({"output", "columns", "activation", "background", "multi_label"});
-  ScoreSpec scores{read_field(table)};
-  if (const auto value = table.find("activation")) {
-    scores.activation = value->choice<ScoreActivation>({{"none", ScoreActivation::none},
-                                                        {"sigmoid", ScoreActivation::sigmoid},
-                                                        {"softmax", ScoreActivation::softmax}});
-  }
-  if (const auto value = table.find("background")) scores.background = value->integer(0, kLargest);
-  read_flag(table, "multi_label", scores.multi_label);
-  return scores;
-}
-
-ObjectnessSpec read_objectness(const TomlValue& table) {
-  table.expect_keys({"output", "columns", "activation"});
-  ObjectnessSpec objectness{read_field(table)};
-  if (const auto value = table.find("activation")) {
-    objectness.activation = value->choice<ScoreActivation>(
-        {{"none", ScoreActivation::none}, {"sigmoid", ScoreActivation::sigmoid}});
-  }
-  return objectness;
-}
-
-void read_head(const TomlValue& table, Recipe& recipe) {
-  table.expect_keys({"anchors", "boxes", "scores", "objectness", "keypoints", "clip"});
-  HeadSpec& head = recipe.head;
-  if (const auto value = table.find("anchors")) head.anchors = read_anchors(*value);
-  head.boxes = read_boxes(table.require("boxes"), !head.anchors.levels.empty());
-  head.scores = read_scores(table.require("scores"));
-  if (const auto value = table.find("objectness")) head.objectness = read_objectness(*value);
-  if (const auto value = table.find("keypoints")) {
-    value->expect_keys({"output", "columns", "count"});
-    head.keypoints = {read_field(*value), value->require("count").integer(1, kLargest)};
-  }
-  read_flag(table, "clip", recipe.clip);
+  return feeds;
 }
 
 void read_nms(const TomlValue& table, Recipe& recipe) {
-  table.expect_keys({"kind", "conf", "iou", "per_class", "plus_one", "max_candidates", "max_det"});
+  table.expect_keys({"kind", "conf", "iou", "per_class", "plus_one", "sigma", "max_per_level",
+                     "max_candidates", "max_det"});
   if (const auto value = table.find("kind")) {
-    recipe.nms.kind =
-        value->choice<NmsKind>({{"hard", NmsKind::hard}, {"weighted", NmsKind::weighted}});
+    recipe.nms.kind = value->choice<NmsKind>({{"hard", NmsKind::hard},
+                                              {"weighted", NmsKind::weighted},
+                                              {"soft-linear", NmsKind::soft_linear},
+                                              {"soft-gaussian", NmsKind::soft_gaussian},
+                                              {"none", NmsKind::none}});
   }
+  if (recipe.nms.kind == NmsKind::none)
+    refuse_keys(table, {"per_class", "plus_one"}, "has no effect without NMS");
+  if (recipe.nms.kind == NmsKind::soft_gaussian) {
+    refuse_keys(table, {"iou"}, "has no effect on a Gaussian decay; set sigma");
+  } else {
+    refuse_keys(table, {"sigma"}, "is for kind \"soft-gaussian\"");
+  }
+  if (recipe.head.anchors.levels.empty())
+    refuse_keys(table, {"max_per_level"}, "needs head.anchors");
+  if (const auto value = table.find("sigma")) recipe.nms.sigma = value->number(kSmallest, kLargest);
+  if (const auto value = table.find("max_per_level"))
+    recipe.selection.max_per_level = value->integer(1, INT_MAX);
   if (const auto value = table.find("conf")) recipe.selection.threshold = value->number(0, 1);
   if (const auto value = table.find("iou")) recipe.nms.iou = value->number(0, 1);
   read_flag(table, "per_class", recipe.nms.per_class);
@@ -212,12 +137,11 @@ Recipe parse_recipe(std::string_view toml_text, std::string source) {
       fail(ErrorKind::unsupported, "this is a version {} recipe; upgrade boxwright to read it",
            version->integer(1, INT_MAX));
     }
-    root.expect_keys({"version", "labels", "input", "head", "cascade", "nms"});
+    root.expect_keys({"version", "labels", "input", "feeds", "head", "cascade", "nms"});
     if (!root.find("version")) fail("a recipe starts with `version = 1`");
-    if (const auto labels = root.find("labels")) {
-      for (const TomlValue& label : labels->list()) recipe.labels.push_back(label.text());
-    }
+    if (const auto labels = root.find("labels")) recipe.labels = read_labels(*labels);
     recipe.input = read_input(root.require("input"));
+    if (const auto feeds = root.find("feeds")) recipe.feeds = read_feeds(*feeds);
     if (root.find("cascade") || recipe.input.resize == ResizeMode::pyramid) {
       read_cascade(root, recipe);
     } else {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "boxwright/detector.h"
@@ -18,12 +19,15 @@
 
 namespace boxwright {
 
-enum class ResizeMode { stretch, letterbox, none, pyramid };
+enum class ResizeMode { stretch, letterbox, shrink, none, pyramid };
 
 enum class Alignment { top_left, center };
 
 /// Which scale takes boxes back from a letterbox, whose shorter side was rounded.
-enum class BackScale { per_axis, uniform };
+enum class BackScale { per_axis, uniform, height };
+
+/// How a letterbox rounds its shorter side.
+enum class Rounding { down, nearest };
 
 enum class InputLayout { nchw, nhwc };
 
@@ -42,6 +46,18 @@ struct InputSpec {
   std::array<float, 3> divisor{1, 1, 1};
   std::optional<InputLayout> layout;
   Interpolation interpolation = Interpolation::linear;
+  Rounding rounding = Rounding::down;
+};
+
+/// The detector's thresholds, and the size of the network's image input.
+enum class FeedSource { conf, iou, max_det, width, height };
+
+/// What goes into an input other than the image.
+struct Feed {
+  using Value = std::variant<float, FeedSource>;
+
+  std::string input;
+  std::vector<Value> values;
 };
 
 struct Recipe {
@@ -49,9 +65,12 @@ struct Recipe {
   std::string source;
   std::vector<std::string> labels;
   InputSpec input;
+  std::vector<Feed> feeds;
   HeadSpec head;
   /// Whether final boxes are cut at the image's edges.
   bool clip = false;
+  /// Whether corners lose their fractions of an image pixel before NMS.
+  bool truncate = false;
   Selection selection;
   NmsSpec nms;
   /// If present, it takes the place of `head`.

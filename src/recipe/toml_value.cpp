@@ -45,6 +45,12 @@ void TomlValue::expect_keys(std::initializer_list<std::string_view> known) const
   }
 }
 
+std::vector<std::string> TomlValue::keys() const {
+  std::vector<std::string> names;
+  for (const auto& [key, value] : table()) names.emplace_back(key.str());
+  return names;
+}
+
 std::optional<TomlValue> TomlValue::find(std::string_view key) const {
   const toml::node* child = table().get(key);
   if (child == nullptr) return std::nullopt;

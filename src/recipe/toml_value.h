@@ -23,6 +23,7 @@ class TomlValue {
 
   /// Throws unless this is a table that has no other keys.
   void expect_keys(std::initializer_list<std::string_view> known) const;
+  std::vector<std::string> keys() const;
   std::optional<TomlValue> find(std::string_view key) const;
   TomlValue require(std::string_view key) const;
 

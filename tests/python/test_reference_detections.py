@@ -9,6 +9,10 @@ import pytest
 import boxwright as bw
 
 RECIPES = sorted(path.stem for path in (Path(__file__).parents[2] / "recipes").glob("*.toml"))
+# These stand for families with no model in the corpus. test_families.py tests them.
+FAMILIES = {"detr", "rt-detr", "fcos", "ssd300"} | {
+    f"yolov{name}" for name in ("3-raw", "4-raw", "5", "5-raw", "8", "8-raw", "8-pose", "10")
+}
 # Cascades have a stricter test of their own.
 RECIPES = [name for name in RECIPES if not name.startswith("mtcnn-")]
 SCORE_TOLERANCE = 0.02
@@ -21,7 +25,7 @@ def iou(box, others):
     return shared / (areas - shared)
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", [name for name in RECIPES if name not in FAMILIES])
 def test_recipe_reproduces_the_reference(shared, name):
     folder = shared / "models" / name
     about = json.loads((folder / "about.json").read_text())
@@ -35,15 +39,16 @@ def test_recipe_reproduces_the_reference(shared, name):
         found = detector(shared / "images" / photo["image"])
         unmatched = set(range(len(found.xyxy)))
         for want in photo["detections"]:
+            score = want["score"] or 1
             overlap = iou(np.array(want["box"]), found.xyxy)
             i = max(unmatched, key=overlap.__getitem__, default=None)
             if i is None or overlap[i] < 0.9:
-                assert want["score"] <= certain, f"{photo['image']}: missed {want}"
+                assert score <= certain, f"{photo['image']}: missed {want}"
                 continue
             unmatched.remove(i)
             assert found.labels[i] == want["label"]
             assert found.class_id[i] == want["class_id"] - first_class
-            score_errors.append(abs(found.confidence[i] - want["score"]))
+            score_errors.append(abs(found.confidence[i] - score))
             assert (found.keypoints is not None) == ("landmarks" in want)
             if "landmarks" in want:
                 keypoint_errors.append(np.abs(found.keypoints[i] - want["landmarks"]).max())

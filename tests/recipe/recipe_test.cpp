@@ -61,22 +61,26 @@ TEST(Recipes, EveryKeyIsRead) {
   EXPECT_THAT(recipe.input, FieldsAre(ResizeMode::letterbox, Alignment::center, BackScale::uniform,
                                       Optional(FieldsAre(64, 32)), 16, 114, ChannelOrder::bgr,
                                       ElementsAre(1, 2.5, 3), ElementsAre(255, 255, 255),
-                                      InputLayout::nhwc, Interpolation::linear));
+                                      InputLayout::nhwc, Interpolation::linear, Rounding::down));
   const HeadSpec& head = recipe.head;
-  EXPECT_THAT(head.anchors, FieldsAre(ElementsAre(FieldsAre(8, 1, ElementsAre(4)),
-                                                  FieldsAre(16, 2, ElementsAre(8, 9))),
-                                      0, true));
+  EXPECT_THAT(
+      head.anchors,
+      FieldsAre(
+          ElementsAre(FieldsAre(8, ElementsAre(FieldsAre(0, 0, 4, 4))),
+                      FieldsAre(16, ElementsAre(FieldsAre(0, 0, 8, 8), FieldsAre(0, 0, 9, 9)))),
+          AnchorOrder::by_cell, CellSpacing::stride, true));
   EXPECT_EQ(head.boxes.field.outputs, (std::vector<OutputRef>{"a", 1}));
-  EXPECT_THAT(head.boxes, FieldsAre(testing::_, BoxCoding::center_size, BoxUnits::pixels,
-                                    ElementsAre(0.1F, 0.2F)));
-  EXPECT_THAT(head.scores, FieldsAre(testing::_, ScoreActivation::softmax, 2, true));
+  EXPECT_THAT(head.boxes,
+              FieldsAre(testing::_, BoxCoding::center_size, BoxUnits::pixels,
+                        ElementsAre(0.1F, 0.2F), 1, false, ElementsAre(), BoxLimit::none));
+  EXPECT_THAT(*head.scores, FieldsAre(testing::_, ScoreActivation::softmax, 2, true));
   EXPECT_THAT(head.objectness->field.columns, FieldsAre(4, 5));
   EXPECT_EQ(head.objectness->activation, ScoreActivation::sigmoid);
   EXPECT_THAT(head.keypoints->field.columns, FieldsAre(5, std::nullopt));
   EXPECT_EQ(head.keypoints->count, 5);
   EXPECT_TRUE(recipe.clip);
-  EXPECT_THAT(recipe.selection, FieldsAre(0.5F, 70, ElementsAre()));
-  EXPECT_THAT(recipe.nms, FieldsAre(NmsKind::weighted, 0.25F, true, true, 7));
+  EXPECT_THAT(recipe.selection, FieldsAre(0.5F, 70, ElementsAre(), INT_MAX));
+  EXPECT_THAT(recipe.nms, FieldsAre(NmsKind::weighted, 0.25F, true, true, 7, 0.5F, 0));
 }
 
 TEST(Recipes, DefaultsAreAsDocumented) {
@@ -86,13 +90,15 @@ head.anchors = { kind = "grid", strides = [8] }
 head.boxes = { output = 0, coding = "corners" }
 head.scores.output = 1)",
                                      "");
-  EXPECT_THAT(recipe.input, FieldsAre(ResizeMode::none, Alignment::top_left, BackScale::per_axis,
-                                      testing::IsFalse(), 1, 0, ChannelOrder::rgb, testing::Each(0),
-                                      testing::Each(1), std::nullopt, Interpolation::linear));
+  EXPECT_THAT(recipe.input,
+              FieldsAre(ResizeMode::none, Alignment::top_left, BackScale::per_axis,
+                        testing::IsFalse(), 1, 0, ChannelOrder::rgb, testing::Each(0),
+                        testing::Each(1), std::nullopt, Interpolation::linear, Rounding::down));
   EXPECT_THAT(recipe.head.anchors,
-              FieldsAre(ElementsAre(FieldsAre(8, 1, ElementsAre())), 0.5F, false));
-  EXPECT_THAT(recipe.selection, FieldsAre(0.25F, 30'000, ElementsAre()));
-  EXPECT_THAT(recipe.nms, FieldsAre(NmsKind::hard, 0.45F, false, false, INT_MAX));
+              FieldsAre(ElementsAre(FieldsAre(8, ElementsAre(FieldsAre(0.5F, 0.5F, 8, 8)))),
+                        AnchorOrder::by_cell, CellSpacing::stride, false));
+  EXPECT_THAT(recipe.selection, FieldsAre(0.25F, 30'000, ElementsAre(), INT_MAX));
+  EXPECT_THAT(recipe.nms, FieldsAre(NmsKind::hard, 0.45F, false, false, INT_MAX, 0.5F, 0));
 }
 
 TEST(Recipes, MistakesGiveTheFileTheLineAndTheFix) {
@@ -116,6 +122,14 @@ TEST(Recipes, MistakesGiveTheFileTheLineAndTheFix) {
       {"[4]", "[]", "min_sizes[0] must not be empty"},
       {"\"ssd\"", "\"grid\"", "min_sizes is for kind \"ssd\""},
       {"\"letterbox\"", "\"stretch\"", "input.align has no effect"},
+      {"[\"cat\", \"犬\"]", "\"cocoa\"", R"(labels cannot be "cocoa"; did you mean "coco"?)"},
+      {"offset = 0", "density = [[64], [64, 2]]", "more than 4096 anchors in a cell"},
+      {"\"center-size\"", "\"yolov5\"", "head.boxes.units has no effect on this coding"},
+      {"units =", "bins = 8, units =", "bins is for coding \"distances\""},
+      {"clip = true\n[nms]", "class_ids.output = 3\n[nms]", "activation cannot be \"softmax\""},
+      {"\"weighted\"", "\"soft-gaussian\"", "nms.iou has no effect"},
+      {"\"weighted\"", "\"none\"", "nms.per_class has no effect"},
+      {"[nms]", "[feeds]\nx = \"score\"\n[nms]", "feeds.x cannot be \"score\""},
       {"per_class = true", "per_class = 1", "must be true or false, not 1"},
       {R"({ output = "k", columns = [5, "end"], count = 5 })", "5",
        "head.keypoints must be a table, not 5"},

@@ -1,0 +1,62 @@
+#include "recipe/labels.h"
+
+#include <algorithm>
+
+namespace boxwright {
+namespace {
+
+constexpr std::string_view kCocoNames =
+    "person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,stop "
+    "sign,parking "
+    "meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,backpack,umbrella,"
+    "handbag,tie,suitcase,frisbee,skis,snowboard,sports ball,kite,baseball bat,baseball "
+    "glove,skateboard,surfboard,tennis racket,bottle,wine "
+    "glass,cup,fork,knife,spoon,bowl,banana,apple,sandwich,orange,broccoli,carrot,hot "
+    "dog,pizza,donut,cake,chair,couch,potted plant,bed,dining "
+    "table,toilet,tv,laptop,mouse,remote,keyboard,cell "
+    "phone,microwave,oven,toaster,sink,refrigerator,book,clock,vase,scissors,teddy bear,hair "
+    "drier,toothbrush";
+
+/// Darknet took these from Pascal VOC.
+constexpr std::pair<std::string_view, std::string_view> kDarknetNames[] = {
+    {"motorcycle", "motorbike"},     {"airplane", "aeroplane"},       {"couch", "sofa"},
+    {"potted plant", "pottedplant"}, {"dining table", "diningtable"}, {"tv", "tvmonitor"}};
+
+/// The category ids up to 90 that COCO's annotations do not use.
+constexpr int kUnusedCocoIds[] = {0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
+
+enum class LabelSet { coco, coco_darknet, coco_90, coco_91 };
+
+std::vector<std::string> labels_of(LabelSet set) {
+  std::vector<std::string> labels(1);
+  for (const char letter : kCocoNames) {
+    if (letter == ',') {
+      labels.emplace_back();
+    } else {
+      labels.back() += letter;
+    }
+  }
+  if (set == LabelSet::coco_darknet) {
+    for (const auto& [name, older] : kDarknetNames) *std::ranges::find(labels, name) = older;
+  } else if (set != LabelSet::coco) {
+    for (const int id : kUnusedCocoIds) labels.emplace(labels.begin() + id, "???");
+    if (set == LabelSet::coco_90) labels.erase(labels.begin());
+  }
+  return labels;
+}
+
+}  // namespace
+
+std::vector<std::string> read_labels(const TomlValue& value) {
+  if (value.is_text()) {
+    return labels_of(value.choice<LabelSet>({{"coco", LabelSet::coco},
+                                             {"coco-darknet", LabelSet::coco_darknet},
+                                             {"coco-90", LabelSet::coco_90},
+                                             {"coco-91", LabelSet::coco_91}}));
+  }
+  std::vector<std::string> labels;
+  for (const TomlValue& label : value.list()) labels.push_back(label.text());
+  return labels;
+}
+
+}  // namespace boxwright

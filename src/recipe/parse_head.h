@@ -1,0 +1,14 @@
+#pragma once
+
+#include "recipe/recipe.h"
+#include "recipe/toml_value.h"
+
+namespace boxwright {
+
+/// Reads `[head]` into the recipe.
+void read_head(const TomlValue& table, Recipe& recipe);
+
+/// Reads `head.anchors`, and spells out each cell's anchors.
+AnchorSpec read_anchors(const TomlValue& table);
+
+}  // namespace boxwright
