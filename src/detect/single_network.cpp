@@ -19,6 +19,44 @@ std::vector<TensorInfo> trusted_outputs(const Network& network) {
   return outputs;
 }
 
+/// An input of open size, with boxes that the graph decodes into a fixed number of rows, has priors
+/// for one size baked in. Swapped sides would run, and give wrong boxes. Rows that need no NMS are
+/// queries or a top k, whose number is fixed at any size.
+bool has_baked_priors(const Network& network, const InputSpec& input, const Recipe& recipe) {
+  if (!recipe.head.anchors.levels.empty() || recipe.nms.kind == NmsKind::none) return false;
+  const auto& image = network.inputs.front().shape;
+  if (image && is_static(std::span(*image).subspan(input.layout == InputLayout::nchw ? 2 : 1, 2)))
+    return false;
+  return std::ranges::all_of(shapes_of(network.outputs), [](std::span<const int64_t> shape) {
+    const bool has_batch = shape.size() > 2;
+    return is_static(shape.subspan(has_batch ? 1 : 0));
+  });
+}
+
+void refuse_other_sizes(const InputSpec& input, std::optional<ImageSize> trusted) {
+  if (!input.size || input.resize == ResizeMode::shrink) {
+    fail(
+        "the model decodes a fixed set of boxes, made for one size; set input.resize to "
+        "\"stretch\" or \"letterbox\", with that width and height");
+  }
+  if (!trusted || (input.size->width == trusted->width && input.size->height == trusted->height))
+    return;
+  fail(
+      "imgsz is {}x{}, but the model decodes a fixed set of boxes, made for {}x{}; if it really "
+      "takes any size, change input.width and input.height in the recipe",
+      input.size->width, input.size->height, trusted->width, trusted->height);
+}
+
+/// Ultralytics names an export's task. Mask weights or an angle would pass for more classes.
+void refuse_other_tasks(const std::map<std::string, std::string>& metadata) {
+  const auto task = metadata.find("task");
+  if (task == metadata.end() || (task->second != "segment" && task->second != "obb")) return;
+  fail(ErrorKind::unsupported,
+       "this is a {} export, which is not supported; export a model that was trained for detection "
+       "or pose",
+       task->second == "obb" ? "rotated-box" : "segmentation");
+}
+
 class SingleNetwork final : public Pipeline {
  public:
   SingleNetwork(std::string context, Network network, const Recipe& recipe,
@@ -28,11 +66,12 @@ class SingleNetwork final : public Pipeline {
         postprocess_(recipe, trusted_outputs(network_.network()), options) {
     const InputSpec& input = network_.spec();
     const std::vector<Shape> shapes = shapes_of(network_.network().outputs);
-    if (!std::ranges::all_of(shapes, is_static) || !input.size) return;
-    if (network_.network().outputs_are_inferred) {
+    if (network_.network().outputs_are_inferred && std::ranges::all_of(shapes, is_static) &&
+        input.size) {
       postprocess_.check_anchors(shapes, padded_size(input, *input.size));
     }
-    if (options.imgsz && recipe.input.size) refuse_baked_priors(*options.imgsz, *recipe.input.size);
+    if (has_baked_priors(network_.network(), input, recipe))
+      refuse_other_sizes(input, recipe.input.size);
   }
 
   Detections detect(const ImageView& image) const override {
@@ -45,19 +84,6 @@ class SingleNetwork final : public Pipeline {
   const std::vector<std::string>& labels() const override { return postprocess_.recipe().labels; }
 
  private:
-  /// An input of open size, with boxes that the graph decodes into a fixed number of rows, has
-  /// priors for one size baked in. Swapped sides would run, and give wrong boxes.
-  void refuse_baked_priors(ImageSize asked, ImageSize trusted) const {
-    const auto& shape = network_.network().inputs.front().shape;
-    const bool has_anchors = !postprocess_.recipe().head.anchors.levels.empty();
-    if (has_anchors || (shape && (*shape)[2] != kUnknownDim)) return;
-    if (asked.width == trusted.width && asked.height == trusted.height) return;
-    fail(
-        "imgsz is {}x{}, but the model decodes a fixed set of boxes, made for {}x{}; if it really "
-        "takes any size, change input.width and input.height in the recipe",
-        asked.width, asked.height, trusted.width, trusted.height);
-  }
-
   /// Names the model and the recipe, since either may be at fault when they disagree.
   std::string context_;
   ImageNetwork network_;
@@ -68,6 +94,8 @@ class SingleNetwork final : public Pipeline {
 
 std::unique_ptr<Pipeline> make_single_network(ModelSource& source, const Recipe& recipe,
                                               const DetectorOptions& options) {
+  const auto metadata = source.metadata();
+  with_context(source.name(), [&] { refuse_other_tasks(metadata); });
   Network network = source.open();
   const std::string context = fmt::format("{} with {}", source.name(), recipe.source);
   return with_context(context, [&] {

@@ -31,7 +31,7 @@ def test_recipe_reproduces_the_reference(shared, name):
     about = json.loads((folder / "about.json").read_text())
     labels = about["decode"]["labels"]
     first_class = 1 if labels[0] == "background" else 0
-    certain = about["decode"]["score_threshold"] + SCORE_TOLERANCE
+    certain = about["decode"].get("score_threshold", 0) + SCORE_TOLERANCE
     detector = bw.Detector(folder / about["networks"][0]["file"], recipe=name)
 
     score_errors, keypoint_errors = [], [0.0]

@@ -1,0 +1,226 @@
+"""The YOLO recipes on seeded networks, against Ultralytics, YOLOv5 and OpenCV's Darknet reader."""
+
+import subprocess
+import sys
+from pathlib import Path
+from unittest.mock import MagicMock
+
+import cv2
+import numpy as np
+import onnx
+import packaging.version
+import pytest
+import torch
+
+import boxwright as bw
+from families_support import assert_same_objects, calibrate, export, planes, threshold_keeping
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def photo(shared):
+    """Its letterbox at 320 has a side that rounds up, and an odd amount of padding."""
+    torch.manual_seed(0)
+    return cv2.resize(bw.read_image(shared / "images" / "street_bus.jpg"), (500, 329))
+
+
+@pytest.fixture
+def ultralytics(monkeypatch, tmp_path):
+    if not (REPOSITORY / ".venv-yolo").exists():
+        pytest.skip("Ultralytics is absent; `make test-slow` installs it")
+    monkeypatch.syspath_prepend(REPOSITORY / ".venv-yolo")
+    # Otherwise it looks for the internet, reports usage, and installs packages.
+    for name, value in {
+        "YOLO_OFFLINE": "true",
+        "YOLO_AUTOINSTALL": "false",
+        "YOLOv5_AUTOINSTALL": "false",
+        "YOLO_CONFIG_DIR": str(tmp_path),
+        "YOLOV5_CONFIG_DIR": str(tmp_path),
+    }.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+    import ultralytics
+
+    return ultralytics
+
+
+def letterboxed(photo):
+    from ultralytics.data.augment import LetterBox
+
+    return planes(LetterBox((320, 320))(image=photo))
+
+
+def seeded(ultralytics, name, photo):
+    yolo = ultralytics.YOLO(f"{name}.yaml")
+    head = yolo.model.model[-1]
+    for branches in (head.cv3, getattr(head, "one2one_cv3", [])):
+        for branch in branches:
+            branch[-1].bias.data.fill_(-2)  # The same on every level, so that all have candidates.
+    calibrate(yolo.model, lambda: yolo.model(letterboxed(photo)))
+    return yolo
+
+
+def export_as_usual(yolo, **options):
+    return Path(yolo.export(format="onnx", imgsz=320, simplify=False, opset=17, **options))
+
+
+def predict(yolo, photo, conf):
+    (result,) = yolo.predict(photo[..., ::-1], imgsz=320, rect=False, conf=conf, verbose=False)
+    return result
+
+
+def threshold_for(yolo, photo):
+    return threshold_keeping(predict(yolo, photo, 0.01).boxes.conf, 60)
+
+
+def check(found, result):
+    boxes = result.boxes
+    return assert_same_objects(found, boxes.xyxy, boxes.conf, boxes.cls)
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe", "options"),
+    [
+        ("yolov8n", "yolov8", {"dynamic": True}),
+        ("yolo11n", "yolov8", {}),
+        ("yolo11n", "yolov10", {"nms": True, "conf": 0.01}),
+        ("yolov10n", "yolov10", {}),
+    ],
+)
+def test_exports_of_ultralytics(ultralytics, photo, name, recipe, options):
+    yolo = seeded(ultralytics, name, photo)
+    path = export_as_usual(yolo, **options)
+    conf = threshold_for(yolo, photo)
+    check(bw.Detector(path, recipe=recipe, conf=conf, imgsz=320)(photo), predict(yolo, photo, conf))
+
+
+def test_coco_labels_are_those_of_ultralytics(ultralytics, photo):
+    from ultralytics.utils import ROOT, YAML
+
+    path = export_as_usual(ultralytics.YOLO("yolov8n.yaml"))
+    names = YAML.load(ROOT / "cfg" / "datasets" / "coco.yaml")["names"]
+    assert list(bw.Detector(path, recipe="yolov8").labels) == list(names.values())
+
+
+def test_yolov8_without_its_decoding(ultralytics, photo, tmp_path):
+    yolo = seeded(ultralytics, "yolov8n", photo)
+    head = yolo.model.model[-1]
+
+    def maps(images):
+        levels = zip(head.cv2, head.cv3, yolo.model(images)[1]["feats"], strict=True)
+        return tuple(torch.cat([box(x), scores(x)], 1) for box, scores, x in levels)
+
+    path = export(tmp_path / "raw.onnx", yolo.model, maps, (1, 3, 320, 320))
+    conf = threshold_for(yolo, photo)
+    check(bw.Detector(path, recipe="yolov8-raw", conf=conf)(photo), predict(yolo, photo, conf))
+
+
+def test_pose(ultralytics, photo):
+    yolo = seeded(ultralytics, "yolov8n-pose", photo)
+    path = export_as_usual(yolo)
+    conf = threshold_for(yolo, photo)
+    found, want = (
+        bw.Detector(path, recipe="yolov8-pose", conf=conf)(photo),
+        predict(yolo, photo, conf),
+    )
+    places = check(found, want)
+    # Ultralytics moves keypoints that lie outside the image to its edge.
+    inside = found.keypoints[places].clip(0, photo.shape[1::-1])
+    np.testing.assert_allclose(inside, want.keypoints.xy, atol=0.1)
+    np.testing.assert_allclose(found.keypoint_confidence[places], want.keypoints.conf, atol=1e-3)
+
+
+@pytest.mark.parametrize(("task", "name"), [("seg", "segmentation"), ("obb", "rotated-box")])
+def test_other_tasks_are_refused_by_name_even_without_metadata(ultralytics, task, name):
+    path = export_as_usual(ultralytics.YOLO(f"yolov8n-{task}.yaml"))
+    with pytest.raises(bw.Error, match=f"is a {name} export"):
+        bw.Detector(path, recipe="yolov8")
+    model = onnx.load(path)
+    del model.metadata_props[:]
+    onnx.save(model, path)
+    with pytest.raises(bw.Error, match=name):
+        bw.Detector(path, recipe="yolov8")
+
+
+def test_yolov5_with_and_without_its_decoding(ultralytics, photo, tmp_path, monkeypatch):
+    # It imports its plotting tools whether or not they are used.
+    for unused in ("matplotlib", "matplotlib.pyplot", "pandas", "seaborn", "scipy.ndimage.filters"):
+        monkeypatch.setitem(sys.modules, unused, MagicMock())
+    monkeypatch.setitem(
+        sys.modules, "pkg_resources", MagicMock(parse_version=packaging.version.parse)
+    )
+    from yolov5.models.yolo import DetectionModel
+    from yolov5.utils.general import non_max_suppression, scale_boxes
+
+    model = DetectionModel(str(REPOSITORY / ".venv-yolo/yolov5/models/yolov5n.yaml"))
+    x = letterboxed(photo)
+    for layer in model.model[-1].m:
+        layer.bias.data.zero_()
+    calibrate(model, lambda: model(x))
+    with torch.no_grad():
+        rows = model(x)[0]
+    conf = threshold_keeping(rows[..., 4] * rows[..., 5:].amax(-1), 150)
+    (want,) = non_max_suppression(rows, conf)
+    # Its own way back takes half the padding, though it pads by whole pixels.
+    boxes = scale_boxes(x.shape[2:], want[:, :4], photo.shape, ((0.64,), (0, 54)))
+
+    for recipe, part in (("yolov5", 0), ("yolov5-raw", 1)):
+        path = export(tmp_path / "v5.onnx", model, lambda x, i=part: model(x)[i], x.shape)
+        found = bw.Detector(path, recipe=recipe, conf=conf)(photo)
+        assert_same_objects(found, boxes, want[:, 4], want[:, 5])
+
+
+DARKNET = {
+    "yolov3-raw": (
+        "10,13, 16,30, 33,23, 30,61, 62,45, 59,119, 116,90, 156,198, 373,326",
+        [(32, "6,7,8", 1), (16, "3,4,5", 1), (8, "0,1,2", 1)],
+    ),
+    "yolov4-raw": (
+        "12,16, 19,36, 40,28, 36,75, 76,55, 72,146, 142,110, 192,243, 459,401",
+        [(8, "0,1,2", 1.2), (16, "3,4,5", 1.1), (32, "6,7,8", 1.05)],
+    ),
+}
+DARKNET_FORWARD = """
+import cv2, numpy as np
+net = cv2.dnn.readNetFromDarknet("net.cfg", "net.weights")
+net.setInput(np.load("input.npy"))
+np.save("rows.npy", np.concatenate(net.forward(net.getUnconnectedOutLayersNames())))
+"""
+
+
+@pytest.mark.parametrize("recipe", DARKNET)
+def test_darknet_heads(photo, tmp_path, recipe):
+    from torchvision.ops import batched_nms, box_convert
+
+    python = REPOSITORY / ".venv-opencv4" / "bin" / "python"
+    if not python.exists():
+        pytest.skip("OpenCV 4 is absent; `make test-slow` installs it")
+    anchors, levels = DARKNET[recipe]
+    stem = torch.nn.Conv2d(3, 8, 1)
+    heads = [torch.nn.Conv2d(8, 255, stride, stride) for stride, _, _ in levels]
+    convolution = "[convolutional]\nfilters={0}\nsize={1}\nstride={1}\nactivation=linear\n"
+    text = "[net]\nwidth=160\nheight=96\nchannels=3\n" + convolution.format(8, 1)
+    for stride, mask, scale in levels:
+        text += "[route]\nlayers=0\n" + convolution.format(255, stride)
+        text += f"[yolo]\nmask={mask}\nanchors={anchors}\nclasses=80\nnum=9\nscale_x_y={scale}\n"
+    (tmp_path / "net.cfg").write_text(text)
+    weights = [p.detach().numpy().tobytes() for c in (stem, *heads) for p in (c.bias, c.weight)]
+    (tmp_path / "net.weights").write_bytes(np.int32([0, 2, 0, 0, 0]).tobytes() + b"".join(weights))
+    x = planes(cv2.resize(photo, (160, 96)))
+    np.save(tmp_path / "input.npy", x.contiguous())
+    subprocess.run([python, "-c", DARKNET_FORWARD], cwd=tmp_path, check=True)
+
+    rows = torch.from_numpy(np.load(tmp_path / "rows.npy"))
+    conf = threshold_keeping(rows[:, 5:], 3000)
+    row, class_ids = torch.nonzero(rows[:, 5:] > conf, as_tuple=True)
+    boxes = box_convert(rows[row, :4], "cxcywh", "xyxy") * torch.tensor(photo.shape[1::-1] * 2)
+    scores = rows[row, 5 + class_ids]
+    kept = batched_nms(boxes, scores, class_ids, 0.45)
+
+    model = torch.nn.ModuleList([stem, *heads])
+    path = export(tmp_path / "net.onnx", model, lambda x: [h(stem(x)) for h in heads], x.shape)
+    found = bw.Detector(path, recipe=recipe, conf=conf)(photo)
+    assert_same_objects(found, boxes[kept], scores[kept], class_ids[kept])
