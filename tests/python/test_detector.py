@@ -181,7 +181,8 @@ def test_imgsz_sizes_a_dynamic_model_and_cannot_resize_a_fixed_one(cell_finder):
         bw.Detector(cell_finder(), imgsz=128)
 
 
-def test_portrait_size_is_refused_where_landscape_priors_are_baked_in(tmp_path):
+@pytest.mark.parametrize("batch", [1, "n"])
+def test_portrait_size_is_refused_where_landscape_priors_are_baked_in(tmp_path, batch):
     recipe = """
         version = 1
         input = { resize = "stretch", width = 4, height = 2, channels = "rgb" }
@@ -194,12 +195,15 @@ def test_portrait_size_is_refused_where_landscape_priors_are_baked_in(tmp_path):
     ]
     priors = np.zeros((1, 4, 6), np.float32)
     priors[0, 0] = [0, 0, 0.5, 1, 0, 1]
-    constants = {"shape": np.array([1, 4, 6]), "priors": priors}
-    model = save_model(tmp_path / "baked.onnx", nodes, [1, 3, "h", "w"], constants, recipe)
+    constants = {"shape": np.array([0, 4, 6]), "priors": priors}
+    model = save_model(tmp_path / "baked.onnx", nodes, [batch, 3, "h", "w"], constants, recipe)
     found = bw.Detector(model, imgsz=(4, 2))(scene(10, 20))
     assert (found.xyxy.tolist(), found.labels) == ([[0, 0, 5, 20]], ["1"])
     with pytest.raises(bw.Error, match="made for 4x2"):
         bw.Detector(model, imgsz=(2, 4))
+    (tmp_path / "own.toml").write_text(recipe.replace('"stretch", width = 4, height = 2', '"none"'))
+    with pytest.raises(bw.Error, match="made for one size"):
+        bw.Detector(model, recipe=tmp_path / "own.toml")
 
 
 def test_recipe_comes_from_the_option_then_metadata_then_the_file_beside(cell_finder, tmp_path):

@@ -87,11 +87,14 @@ def check(found, result):
         ("yolov8n", "yolov8", {"dynamic": True}),
         ("yolo11n", "yolov8", {}),
         ("yolo11n", "yolov10", {"nms": True, "conf": 0.01}),
-        ("yolov10n", "yolov10", {}),
+        ("yolov10n", "yolov10", {"nms": False}),
+        ("yolo26n", "yolov10", {"nms": False}),
     ],
 )
 def test_exports_of_ultralytics(ultralytics, photo, name, recipe, options):
     yolo = seeded(ultralytics, name, photo)
+    if options.get("nms") is False:  # Its name for the head that needs none.
+        yolo.overrides["nms"] = False
     path = export_as_usual(yolo, **options)
     conf = threshold_for(yolo, photo)
     check(bw.Detector(path, recipe=recipe, conf=conf, imgsz=320)(photo), predict(yolo, photo, conf))
