@@ -16,11 +16,7 @@ RECIPES = Path(__file__).parents[2] / "recipes"
 
 # With AITTSMD's weights, R-Net gives several boxes on these faces the same score. The reference
 # kept whichever NumPy's unstable sort put first, which varies with the CPU.
-TIED_FACES = [
-    [778.17, 132.53, 807.86, 167.75],
-    [288.67, 76.26, 313.43, 110.18],
-    [711.53, 60.67, 739.69, 95.2],
-]
+TIED_FACES = [[778.17, 132.53, 807.86, 167.75], [358.24, 125.86, 390.16, 165.54]]
 
 
 def assert_same(found, expected):
