@@ -4,6 +4,7 @@
 #include "boxwright/detector.h"
 #include "boxwright/draw.h"
 #include "boxwright/error.h"
+#include "boxwright/head.h"
 #include "boxwright/image.h"
 #include "boxwright/ops.h"
 #include "boxwright/optimize.h"

@@ -22,6 +22,11 @@ struct OptimizeOptions {
   /// Keeps only the part between these tensors. Empty means the model's own inputs or outputs.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  /// A built-in recipe's name or a TOML file, to be stored in the model's metadata.
+  std::string recipe;
+  /// Whether to build the recipe into the graph, which then takes uint8 RGB pixels of any size and
+  /// gives boxes, scores and classes. Without `recipe`, it is found as a Detector would find it.
+  bool end_to_end = false;
 };
 
 struct OptimizeReport {
@@ -50,7 +55,7 @@ struct OptimizeReport {
 };
 
 /// Simplifies a model of any supported format and saves it as standard ONNX, with the same inputs
-/// and outputs. If it throws, nothing was written.
+/// and outputs unless `end_to_end` is set. If it throws, nothing was written.
 OptimizeReport optimize(const std::filesystem::path& model, const std::filesystem::path& output,
                         const OptimizeOptions& options = {});
 

@@ -53,6 +53,8 @@ def optimize(
     explain: bool,
     inputs: Sequence[str],
     outputs: Sequence[str],
+    recipe: _Path,
+    end_to_end: bool,
     /,
 ) -> dict[str, Any]: ...
 def read_image(path: _Path, /) -> NDArray[np.uint8]: ...

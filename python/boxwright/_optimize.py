@@ -54,6 +54,8 @@ def optimize(
     explain: bool = False,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
+    recipe: str | os.PathLike[str] | None = None,
+    end_to_end: bool = False,
 ) -> OptimizeReport:
     """Simplifies a model and saves it as standard ONNX, with the same inputs and outputs.
 
@@ -65,6 +67,9 @@ def optimize(
         verify: Whether to run the graph before and after on seeded inputs.
         explain: Whether to list the rules that nearly fired, and why they did not.
         inputs, outputs: Keeps only the part between these tensors.
+        recipe: A built-in recipe's name or a TOML file, to be stored in the model's metadata.
+        end_to_end: Whether to build the recipe into the graph, which then takes uint8 RGB pixels
+            of any size and gives boxes, scores and classes instead.
 
     Raises:
         Error: The model is bad, it cannot be written in that opset, or verification found a
@@ -73,13 +78,25 @@ def optimize(
     for path in (model, output):
         if not isinstance(path, str | os.PathLike):
             raise InputTypeError(f"expected the path of a model, got {type(path).__name__}")
+    if not isinstance(recipe, str | os.PathLike | None):
+        raise InputTypeError(f"recipe must be a name or a path, got {type(recipe).__name__}")
     part = name_list(inputs, "inputs"), name_list(outputs, "outputs")
     try:
         shapes = {
             name: [-1 if size is None else operator.index(size) for size in shape]
             for name, shape in dict(input_shapes or {}).items()
         }
-        fields = _native.optimize(model, output, shapes, opset, bool(verify), bool(explain), *part)
+        fields = _native.optimize(
+            model,
+            output,
+            shapes,
+            opset,
+            bool(verify),
+            bool(explain),
+            *part,
+            recipe or "",
+            bool(end_to_end),
+        )
     except (TypeError, ValueError) as error:
         if isinstance(error, Error):
             raise

@@ -20,9 +20,11 @@ nb::dict to_dict(const std::map<std::string, int>& counts) {
 nb::dict run_optimize(const std::filesystem::path& model, const std::filesystem::path& output,
                       std::map<std::string, Shape> input_shapes, std::optional<int> opset,
                       bool verify, bool explain, std::vector<std::string> inputs,
-                      std::vector<std::string> outputs) {
-  const OptimizeOptions options{std::move(input_shapes), opset, verify, explain, std::move(inputs),
-                                std::move(outputs)};
+                      std::vector<std::string> outputs, const std::filesystem::path& recipe,
+                      bool end_to_end) {
+  const OptimizeOptions options{
+      std::move(input_shapes), opset,           verify,    explain, std::move(inputs),
+      std::move(outputs),      recipe.string(), end_to_end};
   const OptimizeReport report = without_gil([&] { return optimize(model, output, options); });
   nb::list warnings;
   for (const std::string& warning : report.warnings) warnings.append(to_str(warning));
@@ -47,7 +49,7 @@ nb::dict run_optimize(const std::filesystem::path& model, const std::filesystem:
 
 void bind_optimize(nb::module_& module) {
   module.def("optimize", run_optimize, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg());
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
 }
 
 }  // namespace boxwright::python

@@ -125,6 +125,10 @@ CLI::App* add_optimize(CLI::App& app, OptimizeArguments& arguments) {
       ->option_text("A,B");
   command.add_option("--opset", options.opset, "Convert to this opset (default: the model's own)")
       ->option_text("N");
+  command.add_option("--recipe", options.recipe, "Store this recipe in the model")
+      ->option_text("NAME|FILE");
+  command.add_flag("--end-to-end", options.end_to_end,
+                   "Build the recipe into the graph: uint8 pixels in, boxes out");
   command.add_flag("--explain", options.explain, "List rules that nearly fired, and why not");
   command.add_flag_callback(
       "--no-verify", [&options] { options.verify = false; }, "Do not compare before and after");

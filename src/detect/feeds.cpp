@@ -8,7 +8,6 @@
 #include "recipe/suggest.h"
 
 namespace boxwright {
-namespace {
 
 double value_of_feed(const Feed::Value& value, const Recipe& recipe, ImageSize input) {
   if (const auto* number = std::get_if<float>(&value)) return *number;
@@ -22,7 +21,6 @@ double value_of_feed(const Feed::Value& value, const Recipe& recipe, ImageSize i
   return 0;
 }
 
-/// The shape in which `input` takes `count` values. One value fills any shape.
 Shape shape_of_feed(const TensorInfo& input, int64_t count) {
   Shape shape = input.shape.value_or(Shape{kUnknownDim});
   if (!shape.empty() && shape.back() == kUnknownDim) shape.back() = count;
@@ -33,6 +31,8 @@ Shape shape_of_feed(const TensorInfo& input, int64_t count) {
   }
   return shape;
 }
+
+namespace {
 
 Tensor make_feed(const Feed& feed, const TensorInfo& input, const Recipe& recipe, ImageSize size) {
   Tensor values(DataType::float64, shape_of_feed(input, std::ssize(feed.values)));

@@ -29,7 +29,7 @@ void refuse_mask_outputs(std::span<const TensorInfo> outputs) {
   }
 }
 
-Head make_head(const Recipe& recipe, std::span<const TensorInfo> outputs) {
+BoundHead make_head(const Recipe& recipe, std::span<const TensorInfo> outputs) {
   if (!recipe.head.scores || recipe.head.scores->field.outputs == recipe.head.boxes.field.outputs) {
     refuse_mask_outputs(outputs);
   }

@@ -36,7 +36,7 @@ class Postprocessor {
   };
 
   Recipe recipe_;
-  Head head_;
+  BoundHead head_;
   mutable Pool<Scratch> scratches_;
 };
 

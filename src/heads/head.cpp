@@ -38,7 +38,7 @@ std::string_view explain_surplus(int64_t columns) {
 
 }  // namespace
 
-Head::Head(HeadSpec spec, std::span<const std::string> output_names, size_t label_count)
+BoundHead::BoundHead(HeadSpec spec, std::span<const std::string> output_names, size_t label_count)
     : spec_(std::move(spec)),
       label_count_(label_count),
       boxes_("boxes", spec_.boxes.field, spec_.anchors, output_names) {
@@ -55,7 +55,7 @@ Head::Head(HeadSpec spec, std::span<const std::string> output_names, size_t labe
   }
 }
 
-BoundField::Extent Head::measure(std::span<const Shape> shapes) const {
+BoundField::Extent BoundHead::measure(std::span<const Shape> shapes) const {
   const BoundField& lead = scores_ ? *scores_ : boxes_;
   BoundField::Extent common = lead.measure(shapes);
   const auto expect_columns = [&](const BoundField& field, int64_t columns) {
@@ -94,7 +94,7 @@ BoundField::Extent Head::measure(std::span<const Shape> shapes) const {
   return common;
 }
 
-int64_t Head::count_classes(std::span<const Shape> shapes) const {
+int64_t BoundHead::count_classes(std::span<const Shape> shapes) const {
   if (class_ids_) return kUnknownDim;
   if (!scores_) return 1;
   const int64_t columns = scores_->measure(shapes).columns;
@@ -113,12 +113,12 @@ int64_t Head::count_classes(std::span<const Shape> shapes) const {
   return classes;
 }
 
-int64_t Head::check(std::span<const Shape> shapes) const {
+int64_t BoundHead::check(std::span<const Shape> shapes) const {
   measure(shapes);
   return count_classes(shapes);
 }
 
-AnchorGrid Head::anchors(std::span<const Shape> shapes, ImageSize input) const {
+AnchorGrid BoundHead::anchors(std::span<const Shape> shapes, ImageSize input) const {
   const BoundField::Extent extent = measure(shapes);
   count_classes(shapes);
   return with_context([&] { return (scores_ ? *scores_ : boxes_).describe(shapes); },
@@ -129,7 +129,7 @@ AnchorGrid Head::anchors(std::span<const Shape> shapes, ImageSize input) const {
                       });
 }
 
-int64_t Head::rows_in_use(std::span<const Tensor> outputs) const {
+int64_t BoundHead::rows_in_use(std::span<const Tensor> outputs) const {
   const int64_t rows = boxes_.table(outputs).rows();
   if (!count_position_) return rows;
   const float count = outputs[*count_position_].values<float>()[0];
@@ -140,8 +140,8 @@ int64_t Head::rows_in_use(std::span<const Tensor> outputs) const {
   return static_cast<int64_t>(count);
 }
 
-void Head::read_class_ids(std::span<const Tensor> outputs,
-                          std::vector<Candidate>& candidates) const {
+void BoundHead::read_class_ids(std::span<const Tensor> outputs,
+                               std::vector<Candidate>& candidates) const {
   const Table ids = class_ids_->table(outputs);
   constexpr int kLargestExactId = 1 << 24;
   const int background = spec_.class_ids->background.value_or(kLargestExactId + 1);
@@ -164,8 +164,8 @@ void Head::read_class_ids(std::span<const Tensor> outputs,
   std::erase_if(candidates, [](const Candidate& candidate) { return candidate.class_id < 0; });
 }
 
-int64_t Head::select(std::span<const Tensor> outputs, const AnchorGrid& anchors,
-                     const Selection& selection, std::vector<Candidate>& candidates) const {
+int64_t BoundHead::select(std::span<const Tensor> outputs, const AnchorGrid& anchors,
+                          const Selection& selection, std::vector<Candidate>& candidates) const {
   candidates.clear();
   if (scores_) {
     const auto objectness = objectness_ ? std::optional(objectness_->table(outputs)) : std::nullopt;
@@ -194,8 +194,8 @@ int64_t Head::select(std::span<const Tensor> outputs, const AnchorGrid& anchors,
   return dropped;
 }
 
-void Head::decode(std::span<const Tensor> outputs, const AnchorGrid& anchors,
-                  std::span<const Candidate> candidates, Objects& objects) const {
+void BoundHead::decode(std::span<const Tensor> outputs, const AnchorGrid& anchors,
+                       std::span<const Candidate> candidates, Objects& objects) const {
   objects.boxes.clear();
   objects.scores.clear();
   objects.class_ids.clear();

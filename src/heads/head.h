@@ -16,10 +16,10 @@ namespace boxwright {
 
 /// Turns a network's outputs into boxes in two phases. select() reads only scores and decode() only
 /// the rows that it chose, so the other rows need never be computed.
-class Head {
+class BoundHead {
  public:
   /// `label_count` is the number of classes expected, or 0 for any.
-  Head(HeadSpec spec, std::span<const std::string> output_names, size_t label_count);
+  BoundHead(HeadSpec spec, std::span<const std::string> output_names, size_t label_count);
 
   /// Throws unless outputs of these shapes fit the head, as far as their dimensions are known.
   /// Returns the number of classes, or kUnknownDim.

@@ -1,1 +1,1 @@
-boxwright_layer(optimize DEPENDS formats rewrite)
+boxwright_layer(optimize DEPENDS detect)

@@ -6,6 +6,7 @@
 #include "formats/onnx/fields.h"
 #include "formats/onnx/read.h"
 #include "formats/onnx/write.h"
+#include "optimize/detector.h"
 #include "optimize/opset.h"
 #include "optimize/ports.h"
 
@@ -32,6 +33,16 @@ int choose_opset(const Model& model, std::optional<int> asked) {
   return *asked;
 }
 
+std::string describe_frozen(const std::vector<std::string>& names) {
+  if (names.size() == 1) {
+    return fmt::format("the weight \"{}\" was listed as an input, and is now a constant", names[0]);
+  }
+  return fmt::format("{} weights, such as \"{}\", were listed as inputs, and are now constants",
+                     names.size(), names[0]);
+}
+
+}  // namespace
+
 void count_operators(const Graph& graph, std::map<std::string, int>& counts) {
   for (const Node& node : graph.nodes()) {
     ++counts[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
@@ -41,8 +52,6 @@ void count_operators(const Graph& graph, std::map<std::string, int>& counts) {
   }
 }
 
-/// The graph that a reader of the file will get, but under the names that it has now: the file has
-/// its own, which verification could take for those of other values.
 Graph read_back(const Model& model) {
   if (!onnx::fits_in_one_file(model.graph)) return model.graph.clone();
   Model read = onnx::read_model(onnx::encode_model(model), {});
@@ -59,16 +68,6 @@ Graph read_back(const Model& model) {
   }
   return graph;
 }
-
-std::string describe_frozen(const std::vector<std::string>& names) {
-  if (names.size() == 1) {
-    return fmt::format("the weight \"{}\" was listed as an input, and is now a constant", names[0]);
-  }
-  return fmt::format("{} weights, such as \"{}\", were listed as inputs, and are now constants",
-                     names.size(), names[0]);
-}
-
-}  // namespace
 
 OptimizeReport optimize_model(Model& model, const OptimizeOptions& options,
                               const Simplifier& simplifier) {
@@ -117,8 +116,11 @@ OptimizeReport optimize(const std::filesystem::path& model, const std::filesyste
   if (!loaded.onnx && std::filesystem::equivalent(model, output, absent)) {
     fail("{}: only an ONNX model can be optimized in place; choose another name", output.native());
   }
-  OptimizeReport report =
-      with_context(model.native(), [&] { return optimizer::optimize_model(loaded, options); });
+  OptimizeReport report = options.end_to_end || !options.recipe.empty()
+                              ? optimizer::optimize_detector(loaded, model, options)
+                              : with_context(model.native(), [&] {
+                                  return optimizer::optimize_model(loaded, options);
+                                });
   report.data_file = onnx::write_model(loaded, output);
   return report;
 }

@@ -48,7 +48,7 @@ Recipe load_recipe(const std::string& name_or_path) {
 
 Recipe recipe_of_model(const std::filesystem::path& model,
                        const std::map<std::string, std::string>& metadata) {
-  if (const auto stored = metadata.find("boxwright.recipe"); stored != metadata.end()) {
+  if (const auto stored = metadata.find(kRecipeKey); stored != metadata.end()) {
     const std::string source = fmt::format("the recipe in {}", model.native());
     limits::kTextFileBytes.check(stored->second.size(), source);
     return parse_recipe(stored->second, source);

@@ -8,6 +8,9 @@
 
 namespace boxwright {
 
+/// Where a model's metadata holds its recipe.
+inline constexpr const char* kRecipeKey = "boxwright.recipe";
+
 /// A built-in recipe if there is one of that name, or else a TOML file.
 Recipe load_recipe(const std::string& name_or_path);
 

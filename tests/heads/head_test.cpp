@@ -16,7 +16,7 @@ using testing::FieldsAre;
 using testing::FloatNear;
 using testing::HasSubstr;
 
-Head head_of(const HeadSpec& spec, size_t labels = 0) {
+BoundHead head_of(const HeadSpec& spec, size_t labels = 0) {
   return {spec, std::vector<std::string>{"loc", "conf"}, labels};
 }
 
@@ -53,7 +53,7 @@ Objects decoded(const HeadSpec& spec, ImageSize input, int64_t rows, int64_t ind
   const int64_t width = std::ssize(values);
   Tensor loc = make_zeros(DataType::float32, {1, rows, width});
   std::ranges::copy(values, &loc.values<float>()[index * width]);
-  const Head head = head_of(spec);
+  const BoundHead head = head_of(spec);
   Objects objects;
   head.decode(std::vector{loc, Tensor()},
               head.anchors(std::vector{loc.shape(), Shape{1, rows, 1}}, input),
@@ -216,7 +216,7 @@ TEST(Misfits, LevelsInAnotherOrderAreCaught) {
 }
 
 TEST(Misfits, UnknownDimensionsPass) {
-  const Head head = head_of(plain_spec(), 3);
+  const BoundHead head = head_of(plain_spec(), 3);
   EXPECT_EQ(head.check(std::vector<Shape>{{-1, -1, 4}, {1, 7, 3}}), 3);
   EXPECT_EQ(head.check(std::vector<Shape>{{1, 7, -1}, {-1, -1}}), kUnknownDim);
 }

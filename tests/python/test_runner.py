@@ -1,14 +1,17 @@
 """Our preprocessing and head around another runtime, and inputs that are not float32."""
 
 import gc
+import subprocess
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from PIL import Image
 
 import boxwright as bw
 
@@ -97,6 +100,18 @@ def test_every_input_type_in_every_runtime(tmp_path, dtype, channels_last):
     session = open_in_onnxruntime(model)
     for runner in (None, session, OnlyRun(session.run), bw.InferenceSession(model)):
         assert_finds_both(bw.Detector(model, runner=runner)(picture()))
+
+
+def test_the_cpp_example(tmp_path):
+    program = Path(bw._native.__file__).parents[2] / "examples" / "another_runtime"
+    model = save_finder(tmp_path / "finder.onnx")
+    (tmp_path / "finder.toml").write_text(RECIPE.format(normalization="divisor = 255"))
+    Image.fromarray(picture()).save(tmp_path / "picture.png")
+    printed = subprocess.check_output([program, model, "finder.toml", "picture.png"], cwd=tmp_path)
+    rows = [line.split() for line in printed.decode().splitlines()]
+    numbers = np.array([row[:5] for row in rows], float)
+    np.testing.assert_allclose(numbers, [[96, 16, 112, 32, 1], [0, 48, 16, 64, 0.8]], atol=1e-5)
+    assert [row[5] for row in rows] == ["red", "blue"]
 
 
 def test_models_that_boxwright_cannot_run_or_load(tmp_path):

@@ -1,0 +1,3 @@
+add_executable(another_runtime another_runtime.cpp)
+boxwright_compile_options(another_runtime)
+target_link_libraries(another_runtime PRIVATE boxwright::boxwright)

@@ -1,0 +1,366 @@
+"""Exports from pixels to boxes, run in stock ONNX Runtime, against Detector."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import boxwright as bw
+
+RECIPES = Path(__file__).parents[2] / "recipes"
+
+
+def open_in_onnxruntime(path):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return ort.InferenceSession(path, options)
+
+
+def as_table(found):
+    """A row per object: class, score, box, and each keypoint with any confidence."""
+    columns = [found.class_id, found.confidence, found.xyxy]
+    if found.keypoints is not None:
+        points = found.keypoints
+        if found.keypoint_confidence is not None:
+            points = np.dstack([points, found.keypoint_confidence])
+        columns.append(points.reshape(len(points), np.prod(points.shape[1:])))
+    return np.column_stack(columns)
+
+
+def run_export(session, pixels):
+    boxes, scores, classes, *keypoints = session.run(None, {"image": pixels[None]})
+    assert (boxes.dtype, scores.dtype, classes.dtype) == (np.float32, np.float32, np.int64)
+    return np.column_stack([classes, scores, boxes, *keypoints])
+
+
+def assert_same_objects(got, want):
+    assert got.shape == want.shape
+    np.testing.assert_allclose(got[:, 1], want[:, 1], atol=2e-5)
+    # Scores that differ in their last places may change places.
+    for row in want:
+        nearest = got[np.abs(got - row).max(axis=1).argmin()]
+        np.testing.assert_allclose(nearest, row, atol=0.01, rtol=1e-5)
+
+
+def save_network(path, shape, outputs, dtype=np.float32):
+    """Seeded convolutions. Each output is (stride, channels, form), where a form is "map" (NCHW),
+    "last" (NHWC), "planes" ([1, channels, cells]), or a number of columns for [1, rows, columns].
+    A negative stride rounds its map up."""
+    random = np.random.default_rng(1)
+    takes = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    order = [0, 3, 1, 2] if shape[3] == 3 else [0, 1, 2, 3]
+    nodes = [
+        helper.make_node("Cast", ["image"], ["floats"], to=TensorProto.FLOAT),
+        helper.make_node("Transpose", ["floats"], ["planes"], perm=order),
+    ]
+    weights = {}
+    for i, (stride, channels, form) in enumerate(outputs):
+        side = abs(stride)
+        weight = random.normal(0, 1 / side, (channels, 3, side, side))
+        weight -= weight.mean(axis=(1, 2, 3), keepdims=True)
+        weights[f"w{i}"] = (weight / (100 if dtype == np.uint8 else 1)).astype(np.float32)
+        pads = [0, 0] + [side - 1 if stride < 0 else 0] * 2
+        steps = [("Conv", [f"w{i}"], {"strides": [side] * 2, "pads": pads})]
+        if form not in ("map", "planes"):
+            steps.append(("Transpose", [], {"perm": [0, 2, 3, 1]}))
+        if form not in ("map", "last"):
+            weights[f"s{i}"] = np.array([1, channels, -1] if form == "planes" else [1, -1, form])
+            steps.append(("Reshape", [f"s{i}"], {}))
+        value = "planes"
+        for step, (op, operands, attributes) in enumerate(steps, 1 - len(steps)):
+            result = f"out{i}{step or ''}"
+            nodes.append(helper.make_node(op, [value, *operands], [result], **attributes))
+            value = result
+    inputs = [helper.make_tensor_value_info("image", takes, shape)]
+    return save_graph(path, nodes, inputs, [f"out{i}" for i in range(len(outputs))], weights)
+
+
+def save_graph(path, nodes, inputs, outputs, weights):
+    graph = helper.make_graph(
+        nodes,
+        "network",
+        inputs,
+        [helper.make_empty_tensor_value_info(name) for name in outputs],
+        [numpy_helper.from_array(value, name) for name, value in weights.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=7)
+    onnx.save(onnx.shape_inference.infer_shapes(model), path)
+    return path
+
+
+def check_export(model, recipe, sizes=((50, 77), (131, 64), (40, 40)), **options):
+    """Returns what each picture gave."""
+    model.with_suffix(".toml").write_text(f"version = 1\n{recipe}")
+    exported = model.with_name("exported.onnx")
+    assert bw.optimize(model, exported, end_to_end=True, **options).verified
+    onnx.checker.check_model(exported, full_check=True)
+    session = open_in_onnxruntime(exported)
+    original, again = bw.Detector(model), bw.Detector(exported)
+    assert again.labels == original.labels
+    tables = []
+    for height, width in sizes:
+        pixels = np.random.default_rng(width).integers(0, 256, (height, width, 3), np.uint8)
+        tables.append(as_table(original(pixels)))
+        assert_same_objects(run_export(session, pixels), tables[-1])
+        assert_same_objects(as_table(again(pixels)), tables[-1])
+    return tables
+
+
+FIXED, OPEN = [1, 3, 48, 64], ["n", 3, "h", "w"]
+SCALED = 'channels = "rgb"\nmean = 128\ndivisor = 100\n'
+STRETCH = 'resize = "stretch"\n' + SCALED
+OWN_SIZE = 'resize = "none"\n' + SCALED
+PLAIN_HEAD = """
+anchors = { kind = "grid", strides = [8] }
+output = 0
+boxes = { columns = [0, 4], coding = "center-size" }
+scores = { columns = [4, 7], activation = "sigmoid" }
+"""
+
+# Input shape, outputs, [input], [head], [nms].
+CASES = {
+    "ssd": (
+        OPEN,
+        [(-8, 8, 4), (-16, 4, 4), (-8, 8, 4), (-16, 4, 4), (-8, 8, 4), (-16, 4, 4)],
+        OWN_SIZE,
+        """
+        anchors = { kind = "ssd", strides = [8, 16], min_sizes = [[12, 20], [60]], clip = true }
+        boxes = { output = [0, 1], coding = "center-size", variances = [0.1, 0.2] }
+        scores = { output = [2, 3], activation = "softmax", background = 1, multi_label = true }
+        keypoints = { output = [4, 5], count = 2 }
+        clip = true
+        """,
+        "conf = 0.3\niou = 0.3\nper_class = true\nplus_one = true",
+    ),
+    "distributions": (
+        OPEN,
+        [(8, 25, "map"), (16, 25, "map")],
+        'resize = "shrink"\nwidth = 60\nheight = 70\nmultiple = 16\nalign = "center"\n'
+        'back_scale = "uniform"\npad_value = 114\n' + SCALED,
+        """
+        anchors = { kind = "grid", strides = [8, 16] }
+        output = [0, 1]
+        layout = "channels-first"
+        boxes = { columns = [0, 16], coding = "distances", bins = 4, limit = "input" }
+        scores = { columns = [16, 19], activation = "sigmoid", background = "last" }
+        keypoints = { columns = [19, 25], count = 2, scale = 2, shift = -0.5, confidence = "logit" }
+        """,
+        "conf = 0.55\nmax_per_level = 5\nmax_candidates = 8",
+    ),
+    **{
+        f"{coding}-{order}": (
+            FIXED,
+            [(8, 14, form), (16, 14, form)],
+            'resize = "letterbox"\nrounding = "nearest"\nback_scale = "height"\n' + SCALED,
+            f"""
+            output = [0, 1]
+            layout = "{layout}"
+            boxes = {{ columns = [0, 4], coding = "{coding}"{more} }}
+            objectness = {{ columns = [4, 5], activation = "sigmoid" }}
+            scores = {{ columns = [5, "end"], activation = "sigmoid" }}
+            [head.anchors]
+            kind = "ssd"
+            strides = [8, 16]
+            min_sizes = [[10, 20], [30, 40]]
+            order = "{order}"
+            """,
+            "conf = 0.3\nper_class = true\nmax_det = 9",
+        )
+        for coding, more, order, form, layout in [
+            ("yolov3", ", scale_xy = [1.2, 1.05]", "by-anchor", "map", "channels-first"),
+            ("yolov5", "", "by-cell", "last", "channels-last"),
+        ]
+    },
+    "fastestdet": (
+        [1, 50, 70, 3],
+        [(8, 7, "planes")],
+        'resize = "stretch"\nchannels = "bgr"\nmean = [120, 130, 140]\ndivisor = [90, 100, 110]',
+        """
+        anchors = { kind = "grid", strides = [8], offset = 0, spacing = "even" }
+        output = 0
+        layout = "channels-first"
+        boxes = { columns = [0, 4], coding = "fastestdet" }
+        objectness = { columns = [4, 5], activation = "sigmoid", weight = 0.6 }
+        scores = { columns = [5, 7], activation = "softmax" }
+        truncate = true
+        """,
+        "conf = 0.55\nplus_one = true",
+    ),
+    "inverted boxes": (
+        OPEN,
+        [(12, 4, 4), (12, 1, "map")],
+        'resize = "letterbox"\nwidth = 64\nheight = 40\nalign = "center"\n' + SCALED,
+        """
+        anchors = { kind = "grid", strides = [12], spacing = "even-whole" }
+        scores = { output = 1, layout = "flat" }
+        [head.boxes]
+        output = 0
+        coding = "corners"
+        units = "cell"
+        variances = [4, 1]
+        y_first = true
+        limit = "positive"
+        """,
+        "conf = 0.1\niou = 0.05",
+    ),
+    "detr": (
+        FIXED,
+        [(16, 4, 4), (16, 3, 3)],
+        STRETCH,
+        """
+        boxes = { output = 0, coding = "center-size-linear", units = "input" }
+        scores = { output = 1, activation = "softmax", background = 0 }
+        """,
+        'kind = "none"\nconf = 0.3\nmax_det = 5',
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_piece_of_a_recipe(tmp_path, name):
+    shape, outputs, placement, head, nms = CASES[name]
+    model = save_network(tmp_path / "network.onnx", shape, outputs)
+    recipe = f"[input]\n{placement}\n[head]\n{head}\n[nms]\n"
+    assert all(len(table) > 1 for table in check_export(model, recipe + nms))
+    nothing = "\n".join(line for line in nms.splitlines() if not line.startswith("conf"))
+    recipe = recipe.replace("divisor = 100", "divisor = 1000") + nothing + "\nconf = 1"
+    assert [len(table) for table in check_export(model, recipe, [(33, 45)], opset=18)] == [0]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16])
+def test_other_input_types_and_awkward_labels(tmp_path, dtype):
+    model = save_network(tmp_path / "network.onnx", FIXED, [(8, 7, 7)], dtype)
+    placement = 'resize = "stretch"\nchannels = "bgr"' if dtype == np.uint8 else STRETCH
+    labels = json.dumps(['a "b"', "c\\d\n", "caf\u00e9"])
+    recipe = f"labels = {labels}\n[input]\n{placement}\n[head]\n{PLAIN_HEAD}\n[nms]\nconf = 0.6"
+    assert all(len(table) > 1 for table in check_export(model, recipe, [(1, 9), (96, 128)]))
+
+
+def test_a_network_that_has_chosen_its_boxes(tmp_path):
+    rows = [
+        [0.1, 0.1, 0.3, 0.3, 0.9, 3],
+        [0.1, 0.1, 0.3, 0.3, 0.9, 3],  # Tied, so the first wins.
+        [0.5, 0.5, 0.6, 0.6, 0.8, 1],  # The background.
+        [0.5, 0.5, 0.6, 0.6, 0.8, -1],  # Padding.
+        [0.5, np.nan, 0.6, 0.6, 0.99, 0],
+        [0.5, 0.5, 0.6, 0.6, np.nan, 0],
+        [0.5, 0.5, 0.75, 1.0, 0.7, 0],
+        [0.7, 0.1, 0.8, 0.2, 0.95, 0],  # Beyond the count.
+    ]
+    nodes = [
+        helper.make_node("Mul", ["rows", "scale"], ["boxes"]),
+        helper.make_node("Identity", ["most"], ["classes"]),
+        helper.make_node("Identity", ["image"], ["echo"]),
+    ]
+    inputs = [
+        helper.make_tensor_value_info("scale", TensorProto.FLOAT, [1, 6]),
+        helper.make_tensor_value_info("image", TensorProto.FLOAT, OPEN),
+        helper.make_tensor_value_info("most", TensorProto.INT32, []),
+    ]
+    weights = {"rows": np.array(rows, np.float32)}
+    model = save_graph(
+        tmp_path / "chosen.onnx", nodes, inputs, ["boxes", "classes", "echo"], weights
+    )
+    recipe = f"""
+        [input]
+        {OWN_SIZE}
+        [feeds]
+        scale = ["width", "height", "width", "height", 1, 1]
+        most = 7
+        [head]
+        output = "boxes"
+        boxes = {{ columns = [0, 4], coding = "corners", units = "pixels" }}
+        scores = {{ columns = [4, 5] }}
+        class_ids = {{ columns = [5, 6], background = 1 }}
+        count = {{ output = "classes" }}
+    """
+    (table,) = check_export(model, recipe, [(100, 200)])
+    np.testing.assert_allclose(table, [[2, 0.9, 20, 10, 60, 30], [0, 0.7, 100, 50, 150, 100]], 1e-6)
+
+
+def test_the_command_exports_or_only_attaches(tmp_path, command):
+    model = save_network(tmp_path / "network.onnx", FIXED, [(8, 7, 7)])
+    recipe = tmp_path / "area.toml"
+    recipe.write_text(
+        f'version = 1\n[input]\n{STRETCH}interpolation = "area"\n[head]\n{PLAIN_HEAD}'
+    )
+    out = tmp_path / "out.onnx"
+
+    def stored():
+        return {entry.key: entry.value for entry in onnx.load(out).metadata_props}
+
+    assert command("optimize", model, "-o", out, "--recipe", recipe).returncode == 0
+    assert stored() == {"boxwright.recipe": recipe.read_text()}
+    assert bw.InferenceSession(out).get_inputs()[0].shape == FIXED
+
+    result = command("optimize", out, "-o", out, "--end-to-end")
+    assert result.returncode == 0
+    assert "no area resize" in result.stderr
+    assert stored()["boxwright.source_recipe"] == recipe.read_text()
+    session = open_in_onnxruntime(out)
+    assert [(port.name, port.type, port.shape) for port in session.get_inputs()] == [
+        ("image", "tensor(uint8)", [1, "height", "width", 3])
+    ]
+    assert [port.name for port in session.get_outputs()] == ["boxes", "scores", "classes"]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options", "message"),
+    [
+        ("blazeface-tflite", {"end_to_end": True}, "no weighted NMS"),
+        ("mtcnn-onnx", {"end_to_end": True}, "a cascade cannot"),
+        ("yolox-nano", {"end_to_end": True, "opset": 12}, "opset 13 or later"),
+        ("yolox-nano", {"end_to_end": True}, r"\[1, 48, 7\]"),
+        ("yolox-nano", {}, r"\[1, 48, 7\]"),
+        (None, {"end_to_end": True}, "no recipe says"),
+    ],
+)
+def test_refusals_write_nothing(tmp_path, recipe, options, message):
+    model = save_network(tmp_path / "network.onnx", FIXED, [(8, 7, 7)])
+    with pytest.raises(bw.Error, match=message):
+        bw.optimize(model, tmp_path / "out.onnx", recipe=recipe, **options)
+    assert not (tmp_path / "out.onnx").exists()
+
+
+QUICK = ["blazeface-nms", "ultraface-slim-320-raw", "yunet-n-dynamic"]
+SLOW = [
+    "faceboxes",
+    "fastestdet",
+    "nanodet-m-320",
+    "retinaface-mnet025",
+    "scrfd-500m-kps",
+    "ultraface-mask-640",
+    "ultraface-rfb-320",
+    "yolov8-lite-t-face",
+    "yolox-nano",
+    "yunet-s-640",
+]
+
+
+@pytest.mark.parametrize("name", QUICK + [pytest.param(n, marks=pytest.mark.slow) for n in SLOW])
+def test_real_models_give_the_same_boxes_in_onnxruntime(shared, tmp_path, name):
+    folder = shared / "models" / name
+    (model,) = folder.glob("*.onnx")
+    exported = tmp_path / "exported.onnx"
+    report = bw.optimize(model, exported, recipe=name, end_to_end=True)
+    onnx.checker.check_model(exported, full_check=True)
+    text = (RECIPES / f"{name}.toml").read_text()
+    assert report.verified
+    assert any("area" in warning for warning in report.warnings) == ('"area"' in text)
+
+    (tmp_path / "linear.toml").write_text(text.replace('"area"', '"linear"'))
+    original, again = bw.Detector(model, recipe=tmp_path / "linear.toml"), bw.Detector(exported)
+    session = open_in_onnxruntime(exported)
+    total = 0
+    for photo in json.loads((folder / "detections.json").read_text())["images"]:
+        pixels = bw.read_image(shared / "images" / photo["image"])
+        want = as_table(original(pixels))
+        assert_same_objects(run_export(session, pixels), want)
+        assert_same_objects(as_table(again(pixels)), want)
+        total += len(want)
+    assert total > 0
