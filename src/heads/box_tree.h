@@ -66,6 +66,7 @@ class BoxTree {
   void place(int position, int id) {
     ids_[position] = id;
     group_column_[position] = group_of(id);
+#pragma GCC unroll 4
     for (int i = 0; i < 4; ++i) columns_[i][position] = boxes_[id][i];
   }
 

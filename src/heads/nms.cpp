@@ -13,15 +13,22 @@ namespace {
 
 template <class T, size_t N>
 bool all_finite(const std::array<T, N>& values) {
-  return std::ranges::all_of(values, [](T value) { return std::isfinite(value); });
+  // Zero times infinity is NaN, and a sum needs no branches.
+  T zeros = 0;
+#pragma GCC unroll 4
+  for (const T value : values) zeros += value * 0;
+  return zeros == 0;
 }
 
 /// The indices of the boxes that are finite and have a finite score.
 template <class T>
 std::vector<int> finite_boxes(std::span<const std::array<T, 4>> boxes, std::span<const T> scores) {
   std::vector<int> ids(boxes.size());
-  std::iota(ids.begin(), ids.end(), 0);
-  std::erase_if(ids, [&](int i) { return !std::isfinite(scores[i]) || !all_finite(boxes[i]); });
+  size_t count = 0;
+  for (int i = 0; i < std::ssize(boxes); ++i) {
+    if (std::isfinite(scores[i]) && all_finite(boxes[i])) ids[count++] = i;
+  }
+  ids.resize(count);
   return ids;
 }
 
@@ -41,9 +48,11 @@ void sort_by_score(std::vector<int>& ids, std::span<const T> scores) {
     // Adding 0 turns -0 into 0. Flipping the magnitude of positive scores makes them ascend.
     const T score = scores[ids[i]] + T{0};
     items[i] = {std::bit_cast<Bits>(score) ^ (score < 0 ? 0 : ~Bits{0} >> 1), ids[i]};
+#pragma GCC unroll 8
     for (size_t place = 0; place < sizeof(T); ++place) ++counts[place][digit(items[i].key, place)];
   }
   std::vector<Item> sorted(items.size());
+#pragma GCC unroll 8
   for (size_t place = 0; place < sizeof(T); ++place) {
     auto& next = counts[place];
     std::exclusive_scan(next.begin(), next.end(), next.begin(), 0);
@@ -97,7 +106,6 @@ void for_each_cluster(std::span<const std::array<T, 4>> boxes, std::span<const T
                       std::span<const int> groups, T iou, bool plus_one, int max_det,
                       const Keep& keep) {
   std::vector<int> ids = finite_boxes(boxes, scores);
-  // In the order given, where neighbours often overlap, so that most vectors hold no hit.
   BoxTree<T> remaining(boxes, groups, ids, plus_one);
   sort_by_score(ids, scores);
   std::vector<uint8_t> is_taken(boxes.size());

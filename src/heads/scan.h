@@ -19,7 +19,7 @@ struct RowTest {
 /// The most rows that one scan takes. Their maxima stay in the first-level cache.
 inline constexpr int kScanRows = 1024;
 
-/// Writes the positions of the rows that pass, in order, and returns their count. NaN never passes.
+/// Writes the positions of the rows that pass, in order, and returns their count. NaN is skipped.
 int scan_rows(const RowRun& run, const RowTest& test, std::span<int, kScanRows> passing);
 
 }  // namespace boxwright
