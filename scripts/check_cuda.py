@@ -1,4 +1,4 @@
-"""Builds the CUDA extension, checks BorderAlign on a GPU through torch, and times it.
+"""Builds the CUDA extension, checks BorderAlign and SSD on a GPU through torch, and times them.
 
 It needs only nvcc, CMake, nanobind and torch, and no network:
 
@@ -9,18 +9,34 @@ import argparse
 import importlib
 import importlib.util
 import itertools
+import json
 import statistics
 import subprocess
 import sys
 import time
 import types
+from functools import partial
 from pathlib import Path
 
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
-VECTORS = ROOT.parent / "shared" / "vectors" / "border-align"
+VECTORS = ROOT.parent / "shared" / "vectors"
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
+SSD300 = {
+    "num_classes": 21,
+    "share_location": True,
+    "background_label_id": 0,
+    "code_type": 2,
+    "variance_encoded_in_target": False,
+    "confidence_threshold": 0.01,
+    "nms_threshold": 0.45,
+    "eta": 1.0,
+    "top_k": 400,
+    "keep_top_k": 200,
+    "softmax": True,
+    "clip": False,
+}
 
 
 def build(folder, device):
@@ -36,6 +52,7 @@ def build(folder, device):
     package = sys.modules["boxwright"] = types.ModuleType("boxwright")
     package.__path__ = [str(ROOT / "python" / "boxwright"), str(folder)]
     ours = importlib.import_module("boxwright.torch")
+    importlib.import_module("boxwright.torch._ssd")
     if device == "cpu":
         ours._operator._extension = lambda name: importlib.import_module("boxwright._cuda")
         library = ours.rehearsal = torch.library.Library("boxwright", "IMPL")
@@ -71,13 +88,23 @@ def expect_right(ours, got, case):
     torch.testing.assert_close(got[1].cpu(), grad_input)
 
 
-def check_vectors(ours, device):
-    if not VECTORS.is_dir() or importlib.util.find_spec("numpy") is None:
-        return "skipped, for want of ../shared or NumPy"
+def vectors(pattern, device):
+    """Pairs of a file and its tensors; none for want of ../shared or NumPy."""
+    if importlib.util.find_spec("numpy") is None:
+        return []
     import numpy as np
 
-    for file, layout in itertools.product(sorted(VECTORS.glob("*.npz")), LAYOUTS):
-        v = {key: torch.from_numpy(value).to(device) for key, value in np.load(file).items()}
+    def convert(x):
+        return str(x) if x.dtype.kind == "U" else torch.from_numpy(x).to(device)
+
+    files = sorted(VECTORS.glob(pattern))
+    return [(file, {key: convert(x) for key, x in np.load(file).items()}) for file in files]
+
+
+def check_vectors(ours, device):
+    if not (found := vectors("border-align/*.npz", device)):
+        return "skipped, for want of ../shared or NumPy"
+    for (file, v), layout in itertools.product(found, LAYOUTS):
         operands = v["input"].contiguous(memory_format=layout), v["boxes"], int(v["pool_size"])
         output, grad_input = both_ways(ours.border_align, *operands, v["grad_output"])
         assert (output - v["output"]).abs().max() <= 2e-5, file.name
@@ -112,10 +139,8 @@ def check_autograd_and_tracing(ours, device):
     torch.library.opcheck(torch.ops.boxwright.border_align.default, operands)
 
 
-def check_streams_and_devices(ours, device):
-    if device == "cpu":
-        return "skipped, for want of a GPU"
-    case = random_case(2, 8, 9, 9, 81, 10)
+def on_side_streams(function, case):
+    """Yields the result on each GPU, while another may be the current one."""
     for index in range(torch.cuda.device_count()):
         input, *rest = moved(case, f"cuda:{index}")
         late = torch.zeros_like(input)
@@ -125,10 +150,66 @@ def check_streams_and_devices(ours, device):
             torch.cuda._sleep(200_000_000)
             late.copy_(input)
             with torch.cuda.device(0):
-                got = both_ways(ours.border_align, late, *rest)
+                got = function(late, *rest)
                 assert torch.cuda.current_device() == 0
         torch.cuda.synchronize(index)
+        yield got
+
+
+def check_streams_and_devices(ours, device):
+    if device == "cpu":
+        return "skipped, for want of a GPU"
+    case = random_case(2, 8, 9, 9, 81, 10)
+    for got in on_side_streams(partial(both_ways, ours.border_align), case):
         expect_right(ours, got, case)
+    case = random_ssd_case(2, 500)
+    detect = partial(ours._ssd.detection_output, **SSD300)
+    for got in on_side_streams(detect, case):
+        expect_same_rows(got, detect(*case))
+
+
+def random_ssd_case(images, priors=8732):
+    """Logits are rounded, so that many scores tie."""
+    centres, sizes = torch.rand(priors, 2), torch.rand(priors, 2) * 0.4 + 0.02
+    logits = (torch.randn(images, priors, 21) * 1.5).round()
+    logits[..., 0] += 6
+    logits[:, 1::2] = logits[:, ::2]
+    loc = torch.randn(images, priors, 4)
+    loc[:, ::97, 0] = logits[:, ::89, 3] = torch.nan
+    corners = torch.cat([centres - sizes / 2, centres + sizes / 2], 1)
+    return [loc, logits, corners, torch.tensor([0.1, 0.1, 0.2, 0.2]).repeat(priors, 1)]
+
+
+def expect_same_rows(got, want):
+    """Only a corner may differ, in its last place, where two libraries round an exponential."""
+    torch.testing.assert_close(got[:, :3].cpu(), want[:, :3], rtol=0, atol=0)
+    torch.testing.assert_close(got[:, 3:].cpu(), want[:, 3:], rtol=0, atol=3e-7)
+
+
+def check_ssd_vectors(ours, device):
+    if not (found := vectors("ssd/detout_*.npz", device)):
+        return "skipped, for want of ../shared or NumPy"
+    for file, v in found:
+        config = SSD300 | json.loads(v["config"]) | {"softmax": False}
+        config["code_type"] = ["CORNER", "CENTER_SIZE", "CORNER_SIZE"].index(
+            config["code_type"]
+        ) + 1
+        operands = {name: v[name] for name in ("loc", "conf", "priors", "variances")}
+        got = ours._ssd.detection_output(*ours._ssd.on_one_device(operands), **config)
+        assert got.shape == v["detections"].shape, file.name
+        assert (got - v["detections"]).abs().max() <= 2e-6, file.name
+
+
+def check_ssd_against_the_host(ours, device):
+    """On the host these kernels give the CPU code's bits, which the tests check."""
+    case = random_ssd_case(3)
+    unlimited = {"top_k": -1, "keep_top_k": -1, "confidence_threshold": 0.005}
+    adaptive = {"nms_threshold": 0.9, "eta": 0.99}
+    for change in ({}, unlimited, adaptive, {"confidence_threshold": 1.0}):
+        want = ours._ssd.detection_output(*case, **SSD300 | change)
+        for _ in range(20 if device == "cuda" else 1):  # A race need not show the first time.
+            got = ours._ssd.detection_output(*moved(case, device), **SSD300 | change)
+            expect_same_rows(got, want)
 
 
 def milliseconds(device, runs, function, *arguments):
@@ -160,6 +241,18 @@ def report_times(ours, device):
         print(f"| {size[0]}x{size[1]} | {direction.__name__} | {cells} |", flush=True)
 
 
+def report_ssd_times(ours, device):
+    print("\n| SSD300 from logits, images | confidence | ms | only copying to the host |")
+    print("|---|--:|--:|--:|")
+    runs = 50 if device == "cuda" else 1
+    for images, confidence in itertools.product([1, 8, 32] if runs > 1 else [1], [0.01, 0.5]):
+        case = moved(random_ssd_case(images), device)
+        settings = SSD300 | {"confidence_threshold": confidence}
+        elapsed = milliseconds(device, runs, partial(ours._ssd.detection_output, **settings), *case)
+        copying = milliseconds(device, runs, moved, case[:2], "cpu")
+        print(f"| {images} | {confidence} | {elapsed:.3f} | {copying:.3f} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--build", type=Path, default=ROOT / "build" / "cuda")
@@ -178,10 +271,13 @@ def main():
         check_shapes_types_and_layouts,
         check_determinism,
         check_autograd_and_tracing,
+        check_ssd_vectors,
+        check_ssd_against_the_host,
         check_streams_and_devices,
     ):
         print(f"{check.__name__}: {check(ours, device) or 'passed'}", flush=True)
     report_times(ours, device)
+    report_ssd_times(ours, device)
 
 
 if __name__ == "__main__":

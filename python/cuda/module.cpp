@@ -7,6 +7,7 @@
 #include <string>
 
 #include "kernels/cuda/border_align.cuh"
+#include "kernels/cuda/detection_output.cuh"
 
 namespace boxwright::cuda {
 namespace {
@@ -57,13 +58,14 @@ BorderAlign describe(const Array& map, const Boxes& boxes, int64_t pool_size, co
   return call;
 }
 
-Queue queue_of(const Array& array, uintptr_t stream) {
+template <class AnyArray>
+Queue queue_of(const AnyArray& array, uintptr_t stream) {
   if (array.device_type() == nb::device::cpu::value) return {};
   return {array.device_id(), reinterpret_cast<void*>(stream)};  // NOLINT(performance-no-int-to-ptr)
 }
 
 void check_launch(const char* failure) {
-  if (failure != nullptr) throw std::runtime_error(std::string("border_align: CUDA: ") + failure);
+  if (failure != nullptr) throw std::runtime_error(std::string("boxwright: CUDA: ") + failure);
 }
 
 void forward(const Array& input, const Boxes& boxes, int64_t pool_size, const Array& output,
@@ -77,6 +79,45 @@ void backward(const Array& grad_output, const Boxes& boxes, const Array& argmax,
                    .backward(queue_of(grad_input, stream), deterministic));
 }
 
+template <class T>
+using Packed = nb::ndarray<T, nb::c_contig>;
+
+/// Takes what ssd::detection_sizes() has checked.
+struct SsdLayer : DetectionOutput {
+  bool has_variances;
+
+  SsdLayer(int64_t image_count, int64_t prior_count, int64_t num_classes, bool shared,
+           int64_t background_label_id, int code_type, bool variance_encoded_in_target,
+           float confidence, float nms, float nms_eta, int64_t entering, int64_t leaving,
+           bool takes_logits, bool clip)
+      : DetectionOutput{image_count,
+                        prior_count,
+                        num_classes,
+                        shared,
+                        background_label_id,
+                        ssd::BoxCoding::of_code_type(code_type, clip),
+                        takes_logits,
+                        confidence,
+                        nms,
+                        nms_eta,
+                        entering,
+                        leaving},
+        has_variances(!variance_encoded_in_target) {
+    if (std::max(most_rows(), images * classes) > INT32_MAX) {
+      throw std::invalid_argument("detection_output: the batch is too large; split it");
+    }
+  }
+
+  void run_on(const Packed<float>& loc, const Packed<float>& conf, const Packed<float>& corners,
+              const Packed<float>& variances, const Packed<uint8_t>& workspace,
+              const Packed<int32_t>& counters, const Packed<float>& rows, uintptr_t stream) const {
+    check_launch(
+        run({loc.data(), conf.data(), corners.data(), has_variances ? variances.data() : nullptr,
+             workspace.data(), counters.data(), rows.data()},
+            queue_of(conf, stream)));
+  }
+};
+
 }  // namespace
 }  // namespace boxwright::cuda
 
@@ -84,4 +125,17 @@ NB_MODULE(_cuda, module) {  // NOLINT(performance-unnecessary-value-param)
   const nanobind::call_guard<nanobind::gil_scoped_release> without_gil;
   module.def("border_align_forward", boxwright::cuda::forward, without_gil);
   module.def("border_align_backward", boxwright::cuda::backward, without_gil);
+
+  using namespace nanobind::literals;
+  using boxwright::cuda::SsdLayer;
+  nanobind::class_<SsdLayer>(module, "DetectionOutput")
+      .def(nanobind::init<int64_t, int64_t, int64_t, bool, int64_t, int, bool, float, float, float,
+                          int64_t, int64_t, bool, bool>(),
+           "images"_a, "priors"_a, "num_classes"_a, "share_location"_a, "background_label_id"_a,
+           "code_type"_a, "variance_encoded_in_target"_a, "confidence_threshold"_a,
+           "nms_threshold"_a, "eta"_a, "top_k"_a, "keep_top_k"_a, "softmax"_a, "clip"_a)
+      .def_prop_ro("workspace_bytes", &SsdLayer::workspace_bytes)
+      .def_prop_ro("counter_count", &SsdLayer::counter_count)
+      .def_prop_ro("most_rows", &SsdLayer::most_rows)
+      .def("run", &SsdLayer::run_on, without_gil);
 }

@@ -60,6 +60,9 @@ struct BoxCoding {
   /// Whether boxes are then clamped to [0, 1].
   bool clipped = false;
 
+  /// From Caffe's number: 1 is CORNER, 2 CENTER_SIZE and 3 CORNER_SIZE.
+  static BoxCoding of_code_type(int number, bool clip) { return {number != 1, number == 2, clip}; }
+
   /// `variance` is null if the offsets include it.
   BOXWRIGHT_HOST_DEVICE Corners decode(const Corners& prior, const float* offsets,
                                        const float* variance) const {

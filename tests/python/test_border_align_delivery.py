@@ -44,6 +44,7 @@ def test_the_gpu_script_rehearses(tmp_path):
     script = REPOSITORY / "scripts" / "check_cuda.py"
     output = run(sys.executable, "-I", script, "--rehearse", "--build", tmp_path)
     assert "check_shapes_types_and_layouts: passed" in output
+    assert "check_ssd_against_the_host: passed" in output
     assert "| 7x11 | both_ways |" in output
 
 

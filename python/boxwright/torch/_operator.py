@@ -34,7 +34,7 @@ def _extension(name: str) -> Any:
         if name != "_cuda":
             raise
         raise UnsupportedError(
-            "border_align: the tensors are on a GPU, but this boxwright was built without CUDA; "
+            "the tensors are on a GPU, but this boxwright was built without CUDA; "
             "install it again with nvcc on PATH, or move them to the CPU"
         ) from None
 

@@ -8,7 +8,9 @@
 
 #include "core/error.h"
 #include "core/tensor.h"
+#include "heads/nms.h"
 #include "heads/ssd/dense.h"
+#include "heads/ssd/kept_boxes.h"
 #include "heads/ssd/loops.h"
 
 namespace boxwright::ssd {
@@ -25,6 +27,10 @@ bool has_axes(Shape shape, Shape axes, size_t kept) {
   std::erase(shape, 1);
   std::erase(axes, 1);
   return shape == axes || shape == Shape{element_count(axes)};
+}
+
+BoxCoding coding_of(const DetectionOutputSpec& spec) {
+  return BoxCoding::of_code_type(static_cast<int>(spec.code_type), spec.clip);
 }
 
 /// The scores that passed their threshold, in buckets of falling score. NMS seldom needs more than
@@ -58,6 +64,7 @@ class ScoreBuckets {
   }
 
   size_t size() const { return ends_.size(); }
+  int64_t score_count() const { return ends_.empty() ? 0 : ends_.back(); }
 
   std::span<const Entry> operator[](size_t bucket) const {
     return {entries_.get() + (bucket == 0 ? 0 : ends_[bucket - 1]), entries_.get() + ends_[bucket]};
@@ -98,6 +105,32 @@ struct ClassNms {
   /// How many more boxes top_k lets in.
   int64_t room;
 };
+
+/// Whether so many boxes may be kept that comparing each with all before it would be slow. The
+/// general NMS is not quadratic, but needs every box at once and knows no eta.
+bool suits_general_nms(int64_t score_count, const DetectionOutputSpec& spec) {
+  constexpr int64_t kShortList = 2048;
+  const auto is_long = [](int64_t limit) { return limit < 0 || limit > kShortList; };
+  return is_long(score_count) && is_long(spec.top_k) && is_long(spec.keep_top_k) &&
+         adapted(spec.nms_threshold, spec.eta) == spec.nms_threshold;
+}
+
+std::vector<Detection> general_nms(std::span<const Detection> ranked,
+                                   const DetectionOutputSpec& spec) {
+  Objects objects;
+  for (const auto& [label, score, box] : ranked) {
+    objects.boxes.push_back({box.x1, box.y1, box.x2, box.y2});
+    objects.scores.push_back(score);
+    objects.class_ids.push_back(label);
+  }
+  const int64_t most = spec.keep_top_k < 0 ? INT_MAX : std::min<int64_t>(spec.keep_top_k, INT_MAX);
+  std::vector<Detection> kept;
+  for (const int i : hard_nms<float>(objects.boxes, objects.scores, objects.class_ids,
+                                     spec.nms_threshold, false, static_cast<int>(most))) {
+    kept.push_back(ranked[i]);
+  }
+  return kept;
+}
 
 }  // namespace
 
@@ -159,12 +192,6 @@ DetectionSizes detection_sizes(const Shape& loc, const Shape& conf, const Shape&
   return {images, prior_count, classes};
 }
 
-BoxCoding coding_of(const DetectionOutputSpec& spec) {
-  return {.relative = spec.code_type != CodeType::corner,
-          .centered = spec.code_type == CodeType::center_size,
-          .clipped = spec.clip};
-}
-
 // Caffe finishes NMS in each class and then keeps the best of all. Taking every class at once, best
 // score first, gives the same boxes and can stop as soon as it has keep_top_k of them.
 std::vector<Detection> detect_image(const ImageOutputs& outputs, const DetectionOutputSpec& spec,
@@ -183,6 +210,7 @@ std::vector<Detection> detect_image(const ImageOutputs& outputs, const Detection
   std::vector<Detection> found;
   std::vector<RankedBox> ranked;
   const ScoreBuckets buckets = passing_scores(outputs, spec, labels);
+  const bool suppress_later = suits_general_nms(buckets.score_count(), spec);
   for (size_t bucket = 0; bucket < buckets.size(); ++bucket) {
     ranked.clear();
     for (const auto [rank, position] : buckets[bucket]) {
@@ -192,19 +220,21 @@ std::vector<Detection> detect_image(const ImageOutputs& outputs, const Detection
     std::sort(ranked.begin(), ranked.end());
 
     for (const auto [rank, label, prior] : ranked) {
-      if (std::ssize(found) == spec.keep_top_k) return found;
+      if (!suppress_later && std::ssize(found) == spec.keep_top_k) return found;
       ClassNms& nms = classes[label];
       if (nms.room == 0) continue;
       const Detection next{static_cast<int32_t>(label), score_of(rank), decode(prior, label)};
       if (!is_finite(next.score) || !is_finite(next.box)) continue;
       --nms.room;
-      if (nms.kept.overlaps(next.box, nms.threshold)) continue;
-      nms.kept.add(next.box);
-      nms.threshold = adapted(nms.threshold, spec.eta);
+      if (!suppress_later) {
+        if (!nms.kept.overlapping(next.box, nms.threshold).empty()) continue;
+        nms.kept.add(next.box);
+        nms.threshold = adapted(nms.threshold, spec.eta);
+      }
       found.push_back(next);
     }
   }
-  return found;
+  return suppress_later ? general_nms(found, spec) : found;
 }
 
 Tensor detection_output(const TensorView& loc, const TensorView& conf, const TensorView& priors,

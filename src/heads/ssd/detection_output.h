@@ -21,8 +21,6 @@ struct DetectionSizes {
 DetectionSizes detection_sizes(const Shape& loc, const Shape& conf, const Shape& priors,
                                const Shape& variances, const DetectionOutputSpec& spec);
 
-BoxCoding coding_of(const DetectionOutputSpec& spec);
-
 /// detection_output()'s arguments for one image, row-major and of checked sizes.
 struct ImageOutputs {
   const float* loc;

@@ -1,6 +1,10 @@
 #include "heads/ssd/loops.h"
 
 #include <algorithm>
+#include <array>
+#include <vector>
+
+#include "kernels/ssd_math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "heads/ssd/loops.cpp"
@@ -106,23 +110,68 @@ int64_t select_softmax(const float* logits, int64_t priors, std::span<const floa
   return count;
 }
 
-bool any_overlap(const float* blocks, int64_t count, const Corners& box, float threshold) {
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_at_most(D d, const T* from, int64_t count) {
+  if (count >= kLanes) return hn::LoadU(d, from);
+  std::array<T, kLanes> padded{};
+  std::copy_n(from, count, padded.begin());
+  return hn::LoadU(d, padded.data());
+}
+
+/// Clears the lanes of `valid` that hold NaN.
+HWY_INLINE hn::Vec<Ints> load_quantised(const float* from, int64_t count, hn::Mask<Ints>& valid) {
   const Floats d;
-  for (int64_t first = 0; first < count; first += kLanes) {
-    const float* from = blocks + first / kMostLanes * 4 * kMostLanes + first % kMostLanes;
-    const auto x1 = hn::LoadU(d, from);
-    const auto y1 = hn::LoadU(d, from + kMostLanes);
-    const auto x2 = hn::LoadU(d, from + 2 * kMostLanes);
-    const auto y2 = hn::LoadU(d, from + 3 * kMostLanes);
-    const auto width = hn::Sub(hn::Min(x2, hn::Set(d, box.x2)), hn::Max(x1, hn::Set(d, box.x1)));
-    const auto height = hn::Sub(hn::Min(y2, hn::Set(d, box.y2)), hn::Max(y1, hn::Set(d, box.y1)));
-    const auto shared = hn::Mul(width, height);
-    const auto areas = hn::Add(hn::Set(d, area(box)), hn::Mul(hn::Sub(x2, x1), hn::Sub(y2, y1)));
-    const auto above = hn::Gt(hn::Div(shared, hn::Sub(areas, shared)), hn::Set(d, threshold));
-    const auto meeting = hn::Gt(hn::Min(width, height), hn::Zero(d));
-    if (!hn::AllFalse(d, hn::And(meeting, above))) return true;
+  const auto scaled = hn::Mul(load_at_most(d, from, count), hn::Set(d, kOne));
+  const auto is_number = hn::Eq(scaled, scaled);
+  valid = hn::And(valid, hn::RebindMask(Ints{}, is_number));
+  const auto largest = hn::Set(d, kLargestQuantised);
+  return hn::ConvertTo(
+      Ints{}, hn::Min(hn::Max(hn::IfThenElseZero(is_number, scaled), hn::Neg(largest)), largest));
+}
+
+HWY_INLINE hn::Vec<Ints> load_quantised(const int32_t* from, int64_t count, hn::Mask<Ints>&) {
+  return load_at_most(Ints{}, from, count);
+}
+
+template <class T>
+HWY_INLINE void fixed_softmax_of(const T* logits, int64_t cells, int64_t classes,
+                                 std::span<const int32_t> powers, int32_t* scores, int64_t stride) {
+  const Floats d;
+  const Ints di;
+  const auto last_power = hn::Set(di, static_cast<int32_t>(powers.size() - 1));
+  for (int64_t cell = 0; cell < cells; cell += kLanes) {
+    int32_t* to = scores + cell;
+    auto valid = hn::FirstN(di, kLanes);
+    auto peak = hn::Zero(di);  // Not the lowest integer, as deployed code has it.
+    for (int64_t c = 0; c < classes; ++c) {
+      const auto logit = load_quantised(logits + c * cells + cell, cells - cell, valid);
+      hn::StoreU(logit, di, to + c * stride);
+      peak = hn::Max(peak, logit);
+    }
+    const auto lowest = hn::Sub(peak, last_power);
+    auto total = hn::Zero(di);
+    for (int64_t c = 0; c < classes; ++c) {
+      const auto below = hn::Sub(peak, hn::Max(hn::LoadU(di, to + c * stride), lowest));
+      const auto power = hn::IfThenElseZero(valid, hn::GatherIndex(di, powers.data(), below));
+      hn::StoreU(power, di, to + c * stride);
+      total = hn::Add(total, power);
+    }
+    const auto divisor = hn::ConvertTo(d, hn::Max(total, hn::Set(di, 1)));
+    for (int64_t c = 0; c < classes; ++c) {
+      const auto share = hn::Div(hn::ConvertTo(d, hn::LoadU(di, to + c * stride)), divisor);
+      hn::StoreU(hn::ConvertTo(di, hn::Mul(share, hn::Set(d, kOne))), di, to + c * stride);
+    }
   }
-  return false;
+}
+
+void fixed_softmax_of_floats(const float* logits, int64_t cells, int64_t classes,
+                             std::span<const int32_t> powers, int32_t* scores, int64_t stride) {
+  fixed_softmax_of(logits, cells, classes, powers, scores, stride);
+}
+
+void fixed_softmax_of_integers(const int32_t* logits, int64_t cells, int64_t classes,
+                               std::span<const int32_t> powers, int32_t* scores, int64_t stride) {
+  fixed_softmax_of(logits, cells, classes, powers, scores, stride);
 }
 
 }  // namespace boxwright::ssd::HWY_NAMESPACE
@@ -130,10 +179,28 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace boxwright::ssd {
+namespace {
+
+/// Entry i is the fixed-point e^(-i / kOne), down to the first that is 0. No vector exponential
+/// would round as deployed code does, but there are only some 34,000 arguments.
+std::span<const int32_t> fixed_powers() {
+  static const std::vector<int32_t> table = [] {
+    std::vector<int32_t> powers;
+    while (powers.empty() || powers.back() > 0) {
+      const float exponent = -static_cast<float>(powers.size()) / kOne;
+      powers.push_back(static_cast<int32_t>(kOne * rounded_exp(exponent)));
+    }
+    return powers;
+  }();
+  return table;
+}
+
+}  // namespace
 
 HWY_EXPORT(select_scores);
 HWY_EXPORT(select_softmax);
-HWY_EXPORT(any_overlap);
+HWY_EXPORT(fixed_softmax_of_floats);
+HWY_EXPORT(fixed_softmax_of_integers);
 
 int64_t select_scores(const float* scores, int64_t priors, std::span<const float> floors,
                       Selected selected) {
@@ -145,18 +212,16 @@ int64_t select_softmax(const float* logits, int64_t priors, std::span<const floa
   return HWY_DYNAMIC_DISPATCH(select_softmax)(logits, priors, floors, selected);
 }
 
-void KeptBoxes::add(const Corners& box) {
-  const int64_t lane = count_++ % kMostLanes;
-  if (lane == 0) blocks_.resize(blocks_.size() + 4 * kMostLanes);
-  float* to = &blocks_[blocks_.size() - 4 * kMostLanes + lane];
-  to[0] = box.x1;
-  to[kMostLanes] = box.y1;
-  to[2 * kMostLanes] = box.x2;
-  to[3 * kMostLanes] = box.y2;
+void fixed_softmax(const float* logits, int64_t cells, int64_t classes, int32_t* scores,
+                   int64_t stride) {
+  const auto kernel = HWY_DYNAMIC_DISPATCH(fixed_softmax_of_floats);
+  kernel(logits, cells, classes, fixed_powers(), scores, stride);
 }
 
-bool KeptBoxes::overlaps(const Corners& box, float threshold) const {
-  return HWY_DYNAMIC_DISPATCH(any_overlap)(blocks_.data(), count_, box, threshold);
+void fixed_softmax(const int32_t* logits, int64_t cells, int64_t classes, int32_t* scores,
+                   int64_t stride) {
+  const auto kernel = HWY_DYNAMIC_DISPATCH(fixed_softmax_of_integers);
+  kernel(logits, cells, classes, fixed_powers(), scores, stride);
 }
 
 }  // namespace boxwright::ssd

@@ -2,9 +2,6 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
-
-#include "kernels/ssd_math.h"
 
 // The vector loops of SSD. Each gives the same bits on every target.
 namespace boxwright::ssd {
@@ -28,18 +25,17 @@ int64_t select_scores(const float* scores, int64_t priors, std::span<const float
 int64_t select_softmax(const float* logits, int64_t priors, std::span<const float> floors,
                        Selected selected);
 
-/// The boxes that NMS has kept so far.
-class KeptBoxes {
- public:
-  void add(const Corners& box);
+/// The unit of fixed-point values.
+inline constexpr int32_t kOne = 4096;
+/// The greatest float that fits 32 bits.
+inline constexpr float kLargestQuantised = 2147483520.0F;
 
-  /// Whether overlap() with any of them is above `threshold`, which is not negative.
-  bool overlaps(const Corners& box, float threshold) const;
-
- private:
-  /// For each kMostLanes boxes their x1, then y1, x2 and y2. Zeros fill the last block.
-  std::vector<float> blocks_;
-  int64_t count_ = 0;
-};
+/// The fixed-point softmax of `cells` priors, whose logits for a class lie side by side. Floats are
+/// quantised first, and a NaN makes its prior's scores 0. Class c's scores start at
+/// `scores + c * stride`, and up to kMostLanes values after them are overwritten.
+void fixed_softmax(const float* logits, int64_t cells, int64_t classes, int32_t* scores,
+                   int64_t stride);
+void fixed_softmax(const int32_t* logits, int64_t cells, int64_t classes, int32_t* scores,
+                   int64_t stride);
 
 }  // namespace boxwright::ssd

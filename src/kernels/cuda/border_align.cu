@@ -1,14 +1,13 @@
-// A kernel is a functor over a flat thread index, so that the host can run the very same code.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <type_traits>
 
 #include "kernels/border_sample.h"
 #include "kernels/cuda/border_align.cuh"
+#include "kernels/cuda/launch.cuh"
 
 namespace boxwright::cuda {
 namespace {
@@ -174,40 +173,6 @@ struct OrderedBackward {
     }
   }
 };
-
-/// One thread's share of a grid that may be smaller than the work.
-template <class Kernel>
-__host__ __device__ void run_strided(const Kernel& kernel, int64_t first, int64_t grid_size,
-                                     int64_t count) {
-  for (int64_t thread = first; thread < count; thread += grid_size) kernel(thread);
-}
-
-template <class Kernel>
-__global__ void run_grid(Kernel kernel, int64_t count) {
-  const int64_t block_size = blockDim.x;
-  run_strided(kernel, blockIdx.x * block_size + threadIdx.x, gridDim.x * block_size, count);
-}
-
-template <class Kernel>
-cudaError_t launch(const Kernel& kernel, int block_size, Queue queue) {
-  const int64_t count = kernel.thread_count();
-  if (count == 0) return cudaSuccess;
-  if (queue.device == Queue::kHost) {
-    for (int first = 0; first < block_size; ++first) run_strided(kernel, first, block_size, count);
-    return cudaSuccess;
-  }
-
-  int previous = 0;
-  cudaError_t status = cudaGetDevice(&previous);
-  if (status == cudaSuccess) status = cudaSetDevice(queue.device);
-  if (status != cudaSuccess) return status;
-  const auto blocks =
-      static_cast<unsigned>(std::min<int64_t>((count - 1) / block_size + 1, 1 << 30));
-  run_grid<<<blocks, block_size, 0, static_cast<cudaStream_t>(queue.stream)>>>(kernel, count);
-  status = cudaGetLastError();
-  if (previous != queue.device) cudaSetDevice(previous);
-  return status;
-}
 
 template <template <class, class> class Kernel, class S>
 cudaError_t launch_for_element(const BorderAlign& call, int block_size, Queue queue) {

@@ -3,19 +3,11 @@
 #include <array>
 #include <cstdint>
 
+#include "kernels/cuda/queue.cuh"
+
 namespace boxwright::cuda {
 
 enum class Element { float16, bfloat16, float32, float64 };
-
-/// Where kernels are queued.
-struct Queue {
-  /// Runs the kernels' threads one by one on the CPU, over host memory, for tests without a GPU.
-  static constexpr int kHost = -1;
-
-  int device = kHost;
-  /// A cudaStream_t.
-  void* stream = nullptr;
-};
 
 /// One call of BorderAlign. The working type is float64 for float64 elements, and otherwise
 /// float32. Strides are in elements. Calls do not wait for the device.
