@@ -33,6 +33,8 @@ struct DetectorOptions {
   std::vector<std::string> classes;
   /// Threads that share one image. 0 means one per CPU that the process may use.
   int threads = 0;
+  /// Computes the head in float where the recipe, an SSD's XML file, means fixed point.
+  bool float_head = false;
 };
 
 /// An image in, boxes out. Many threads may share one detector.

@@ -1,7 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <limits>
+#include <memory>
+#include <span>
+#include <string_view>
 #include <vector>
 
 #include "boxwright/tensor.h"
@@ -67,5 +71,32 @@ struct DetectionOutputSpec {
 /// each gets one row of its number and six -1.
 Tensor detection_output(const TensorView& loc, const TensorView& conf, const TensorView& priors,
                         const TensorView& variances, const DetectionOutputSpec& spec);
+
+class LayeredHead;
+
+/// SSD in fixed point with a unit of 4096, bit for bit as NNIE- and MIGraphX-style code computes
+/// it. Many threads may share one.
+class FixedPointSsd {
+ public:
+  /// Reads such code's configuration file. `detector` names the element to read, such as
+  /// "DetectorRetinaFace", if the file describes several SSDs.
+  static FixedPointSsd from_xml(const std::filesystem::path& path, std::string_view detector = {});
+
+  /// `heads` are loc and conf of the first layer, then of the next: NCHW with a batch of one, and
+  /// before any softmax. Floats are quantised here; integers count 4096ths already.
+  ///
+  /// The result is int32 [D, 6]: class, score, x1, y1, x2, y2 in pixels of the network's input,
+  /// ordered by class and falling score.
+  Tensor detect(std::span<const TensorView> heads) const;
+
+  /// Takes the rows of detect() to an image of this size, with that code's rounding. The result is
+  /// int32 [D, 6]: class, score, x, y, width, height, best score first.
+  Tensor rectangles(const TensorView& rows, int image_width, int image_height) const;
+
+ private:
+  explicit FixedPointSsd(std::shared_ptr<const LayeredHead> head) : head_(std::move(head)) {}
+
+  std::shared_ptr<const LayeredHead> head_;
+};
 
 }  // namespace boxwright::ssd

@@ -1,6 +1,6 @@
 """A compiler and runtime for object detectors: a model and an image in, boxes out."""
 
-from boxwright import _native, ops
+from boxwright import _native, ops, ssd
 from boxwright._detector import Detections, Detector
 from boxwright._errors import Error
 from boxwright._images import read_image
@@ -19,4 +19,5 @@ __all__ = [
     "ops",
     "optimize",
     "read_image",
+    "ssd",
 ]

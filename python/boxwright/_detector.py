@@ -57,6 +57,8 @@ class Detector:
             it open.
         classes: Keeps only these labels or class ids.
         threads: Threads that share one image; 0 means one per CPU.
+        float_head: Computes the head in float where the recipe, an SSD's XML file, means fixed
+            point.
         runner: Runs the network in place of boxwright: an ONNX Runtime session, or any object with
             its `run`. Preprocessing and the head stay ours.
     """
@@ -72,6 +74,7 @@ class Detector:
         imgsz: int | tuple[int, int] | None = None,
         classes: Iterable[str | int] | str | int | None = None,
         threads: int = 0,
+        float_head: bool = False,
         runner: SupportsRun | None = None,
     ) -> None:
         if isinstance(imgsz, int | np.integer):
@@ -93,7 +96,16 @@ class Detector:
             threads=threads,
         ):
             self._native = _native.Detector(
-                model or "", recipe or "", conf, iou, max_det, imgsz, wanted, threads, self._runner
+                model or "",
+                recipe or "",
+                conf,
+                iou,
+                max_det,
+                imgsz,
+                wanted,
+                threads,
+                bool(float_head),
+                self._runner,
             )
 
     @property

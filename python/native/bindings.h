@@ -14,6 +14,8 @@ namespace nb = nanobind;
 
 void bind_session(nb::module_& module);
 void bind_detector(nb::module_& module);
+void bind_simd(nb::module_& module);
+void bind_ssd(nb::module_& module);
 void bind_optimize(nb::module_& module);
 void bind_nms(nb::module_& module);
 void bind_border_align(nb::module_& module);

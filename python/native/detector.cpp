@@ -79,8 +79,9 @@ void construct_detector(BoundDetector* self, const std::filesystem::path& model,
                         const std::filesystem::path& recipe, std::optional<float> conf,
                         std::optional<float> iou, std::optional<int> max_det,
                         std::optional<std::pair<int, int>> imgsz, std::vector<std::string> classes,
-                        int threads, nb::handle runner) {
+                        int threads, bool float_head, nb::handle runner) {
   DetectorOptions options{recipe.string(), conf, iou, max_det, {}, std::move(classes), threads};
+  options.float_head = float_head;
   if (imgsz) options.imgsz = {imgsz->first, imgsz->second};
   std::optional<ForeignRunner> foreign;
   if (!runner.is_none()) foreign = to_foreign_runner(runner);
@@ -100,7 +101,8 @@ void bind_detector(nb::module_& module) {
 
   nb::class_<BoundDetector>(module, "Detector")
       .def("__init__", construct_detector, "model"_a, "recipe"_a, "conf"_a.none(), "iou"_a.none(),
-           "max_det"_a.none(), "imgsz"_a.none(), "classes"_a, "threads"_a, "runner"_a.none())
+           "max_det"_a.none(), "imgsz"_a.none(), "classes"_a, "threads"_a, "float_head"_a,
+           "runner"_a.none())
       .def("labels", [](const BoundDetector& self) { return to_strs(self.pipeline->labels()); })
       .def("detect", [](const BoundDetector& self, const Pixels& pixels, PixelOrder order) {
         return fields_of(without_gil([&] { return self(image_view_of(pixels, order)); }));

@@ -33,6 +33,8 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   module.attr("version") = to_str(boxwright::version());
   bind_session(module);
   bind_detector(module);
+  bind_simd(module);
+  bind_ssd(module);
   bind_optimize(module);
   bind_nms(module);
   bind_border_align(module);

@@ -55,7 +55,7 @@ CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
       .add_option("-m,--model", arguments.model,
                   "A model file (default: the BlazeFace face detector, fetched on first use)")
       ->option_text("MODEL");
-  std::string recipes = "A TOML file, or one of:";
+  std::string recipes = "A TOML file, an SSD's XML file, or one of:";
   for (const std::string_view name : builtin_recipe_names()) recipes.append("\n  ").append(name);
   command.add_option("--recipe", options.recipe, recipes)->option_text("NAME|FILE");
   command.add_option("--conf", options.conf, "Keep boxes that score above this")
@@ -72,6 +72,8 @@ CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->option_text("A,B");
+  command.add_flag("--float-head", options.float_head,
+                   "With an XML recipe: float, not fixed point");
   add_threads_option(command, options.threads);
   command.add_option("--format", arguments.format, "How to print results (default: table)")
       ->check(CLI::IsMember(report_formats()))

@@ -4,6 +4,7 @@
 
 #include "detect/cascade/cascade.h"
 #include "detect/configure.h"
+#include "detect/layered_ssd.h"
 #include "detect/model_source.h"
 #include "detect/single_network.h"
 #include "recipe/find.h"
@@ -26,6 +27,12 @@ std::unique_ptr<Pipeline> choose_pipeline(const std::filesystem::path& model,
                                           std::optional<ForeignRunner> runner) {
   // What is quick to refuse comes before a download or a load.
   check_options(options);
+  if (names_ssd_xml(options.recipe)) {
+    SsdConfiguration configuration = read_ssd_recipe(options.recipe);
+    ModelSource source(model.empty() && !runner ? find_model(configuration) : model,
+                       options.threads, runner);
+    return make_layered_ssd(source, std::move(configuration), options);
+  }
   const PublishedModel* published = runner ? nullptr : published_model_for(model);
   std::optional<Recipe> recipe;
   if (!options.recipe.empty()) {

@@ -1,4 +1,4 @@
-boxwright_layer(recipe DEPENDS heads image LIBRARIES tomlplusplus::tomlplusplus)
+boxwright_layer(recipe DEPENDS heads image LIBRARIES tomlplusplus::tomlplusplus pugixml::pugixml)
 
 # Each recipes/<name>.toml becomes one {name, text} entry for builtin.cpp.
 file(GLOB recipes CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/recipes/*.toml)

@@ -33,3 +33,10 @@ def command():
         )
 
     return run
+
+
+@pytest.fixture
+def each_simd_target():
+    """An iterator that pins dispatch to each target that is compiled in and that the CPU has."""
+    yield map(bw._native.pin_simd_target, bw._native.simd_targets().values())
+    bw._native.pin_simd_target(0)

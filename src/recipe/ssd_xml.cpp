@@ -1,0 +1,308 @@
+#include "recipe/ssd_xml.h"
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cfloat>
+#include <charconv>
+#include <climits>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <pugixml.hpp>
+#include <utility>
+
+#include "core/error.h"
+#include "core/file.h"
+#include "image/view.h"
+#include "recipe/suggest.h"
+
+namespace boxwright {
+namespace {
+
+/// Nothing if the text is not valid in that encoding.
+std::optional<std::string> to_utf8(std::string text, const char* encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
+  std::string result(2 * text.size(), '\0');
+  char* from = text.data();
+  char* to = result.data();
+  size_t unread = text.size();
+  size_t room = result.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  result.resize(result.size() - room);
+  return unread == 0 ? std::optional(result) : std::nullopt;
+}
+
+const char* iconv_name(pugi::xml_encoding encoding) {
+  switch (encoding) {
+    case pugi::encoding_utf16_le: return "UTF-16LE";
+    case pugi::encoding_utf16_be: return "UTF-16BE";
+    case pugi::encoding_utf32_le: return "UTF-32LE";
+    case pugi::encoding_utf32_be: return "UTF-32BE";
+    case pugi::encoding_latin1: return "ISO-8859-1";
+    default: return "UTF-8";
+  }
+}
+
+/// A parsed file that can say on which line something is.
+class XmlFile {
+ public:
+  explicit XmlFile(const std::filesystem::path& path) : name_(path) {
+    const auto content = read_file(path, limits::kTextFileBytes);
+    if (const auto problem = describe_failed_download(content)) fail("{}: {}", name_, *problem);
+    // pugixml passes GB2312 through, which suits: files that declare it are as often UTF-8, and
+    // either way their markup is ASCII.
+    const pugi::xml_parse_result parsed = document_.load_buffer(
+        content.data(), content.size(), pugi::parse_default | pugi::parse_trim_pcdata);
+    text_ = as_text(content);
+    text_ = to_utf8(text_, iconv_name(parsed.encoding)).value_or(text_);
+    if (!parsed) fail("{}: not valid XML: {}", place(parsed.offset), parsed.description());
+  }
+
+  pugi::xml_node root() const { return document_.document_element(); }
+
+  /// "path:line"
+  std::string place(pugi::xml_node node) const { return place(node.offset_debug()); }
+
+ private:
+  std::string place(ptrdiff_t offset) const {
+    const std::string_view before = std::string_view(text_).substr(0, offset);
+    const char line_end = text_.find('\n') != std::string::npos ? '\n' : '\r';
+    return fmt::format("{}:{}", name_, 1 + std::ranges::count(before, line_end));
+  }
+
+  std::string name_;
+  /// In UTF-8, whose bytes pugixml's offsets count.
+  std::string text_;
+  pugi::xml_document document_;
+};
+
+/// The keys of one detector. Those that nobody asks for belong to other programs, and are ignored.
+class DetectorKeys {
+ public:
+  DetectorKeys(const XmlFile& file, pugi::xml_node detector) : file_(file), detector_(detector) {
+    for (const pugi::xml_node key : detector.children()) keys_.emplace(key.name(), Key{key});
+  }
+
+  bool has(std::string_view name) const { return keys_.contains(name); }
+
+  /// Without its quotes; empty if the key is missing.
+  std::string text(std::string_view name) {
+    if (!has(name)) return {};
+    const std::string_view value = take(name);
+    const bool quoted = value.size() >= 2 && value.front() == '"' && value.back() == '"';
+    if (!quoted && value.find('"') != std::string_view::npos) refuse(name, "text in double quotes");
+    return std::string(quoted ? value.substr(1, value.size() - 2) : value);
+  }
+
+  /// Without `absent`, the key must be there.
+  double number(std::string_view name, double low, double high, std::string_view wanted,
+                std::optional<double> absent = {}) {
+    if (absent && !has(name)) return *absent;
+    std::string_view digits = take(name);
+    if (digits.starts_with('+')) digits.remove_prefix(1);
+    double value = 0;
+    const char* end = digits.data() + digits.size();
+    const auto parsed = std::from_chars(digits.data(), end, value);
+    if (parsed.ec != std::errc{} || parsed.ptr != end || std::isnan(value) || value < low ||
+        value > high) {
+      refuse(name, wanted);
+    }
+    return value;
+  }
+
+  int integer(std::string_view name, int low, int high, std::optional<double> absent = {}) {
+    const std::string wanted = high == INT_MAX ? fmt::format("a whole number of at least {}", low)
+                               : high == 1     ? "0 or 1"
+                                           : fmt::format("a whole number from {} to {}", low, high);
+    const double value = number(name, low, high, wanted, absent);
+    if (value != std::trunc(value)) refuse(name, wanted);
+    return static_cast<int>(value);
+  }
+
+  // Deployed code takes a missing number as 0, and working files rely on that.
+  bool flag(std::string_view name) { return integer(name, 0, 1, 0) == 1; }
+  float real(std::string_view name) { return number(name, -FLT_MAX, FLT_MAX, "a number", 0); }
+  float fraction(std::string_view name) { return number(name, 0, 1, "a number from 0 to 1", 0); }
+
+  float positive(std::string_view name, std::optional<double> absent = {}) {
+    return number(name, FLT_MIN, FLT_MAX, "a positive number", absent);
+  }
+
+  /// Deployed code reads a step into an integer, which OpenCV rounds.
+  float step(std::string_view name) {
+    return std::nearbyint(number(name, 1, INT_MAX, "a number of at least 1"));
+  }
+
+  /// `stem`1, `stem`2 and so on, up to the first that is missing.
+  std::vector<float> list(std::string_view stem, size_t at_least) {
+    std::vector<float> values;
+    while (true) {
+      const std::string name = fmt::format("{}{}", stem, values.size() + 1);
+      if (values.size() >= at_least && !has(name)) return values;
+      values.push_back(positive(name));
+    }
+  }
+
+ private:
+  struct Key {
+    pugi::xml_node node;
+    bool taken = false;
+  };
+
+  std::string_view take(std::string_view name) {
+    const auto [first, last] = keys_.equal_range(name);
+    if (first == last) fail("{}: <{}> has no <{}>", file_.place(detector_), detector_.name(), name);
+    Key& key = first->second;
+    if (std::next(first) != last) {
+      fail("{}: <{}> is given twice; remove one", file_.place(std::next(first)->second.node), name);
+    }
+    if (std::exchange(key.taken, true)) {
+      fail("{}: <{}> could belong to either of two layers, as its numbers have no separator",
+           file_.place(key.node), name);
+    }
+    const pugi::xml_node value = key.node.first_child();
+    if (value.type() == pugi::node_element || value != key.node.last_child()) {
+      fail("{}: <{}> must hold one value and nothing else", file_.place(key.node), name);
+    }
+    return value.value();
+  }
+
+  [[noreturn]] void refuse(std::string_view name, std::string_view wanted) const {
+    const pugi::xml_node node = keys_.find(name)->second.node;
+    fail("{}: <{}> must be {}, but is '{:.60}'", file_.place(node), name, wanted,
+         node.child_value());
+  }
+
+  const XmlFile& file_;
+  pugi::xml_node detector_;
+  std::multimap<std::string_view, Key> keys_;
+};
+
+pugi::xml_node choose_detector(const XmlFile& file, std::string_view wanted) {
+  const pugi::xml_node root = file.root();
+  if (std::string_view(root.name()) != "opencv_storage") {
+    fail("{}: the root is <{:.60}>, but an SSD's configuration has <opencv_storage>",
+         file.place(root), root.name());
+  }
+  std::vector<std::string_view> names;
+  std::vector<pugi::xml_node> matches;
+  for (const pugi::xml_node node : root.children()) {
+    const bool is_ssd = !node.child("PriorBoxLayerNumber").empty();
+    if (is_ssd) names.emplace_back(node.name());
+    if (wanted.empty() ? is_ssd : wanted == node.name()) matches.push_back(node);
+  }
+  if (names.empty()) {
+    fail("{}: no detector has a <PriorBoxLayerNumber>, so none is an SSD", file.place(root));
+  }
+  if (matches.empty()) {
+    fail("{}: there is no detector \"{}\"; {}", file.place(root), wanted, suggest(wanted, names));
+  }
+  if (matches.size() > 1) {
+    const std::string_view second = matches[1].name();
+    if (second == matches[0].name()) {
+      fail("{}: <{}> is given twice; remove or rename one", file.place(matches[1]), second);
+    }
+    fail(
+        "{}: there are several SSDs: {}; name one, as in --recipe FILE.xml#{} or the detector "
+        "argument of from_xml",
+        file.place(root), quote_all(names), second);
+  }
+  return matches.front();
+}
+
+ssd::LayeredSpec read_layered_spec(DetectorKeys& keys) {
+  ssd::LayeredSpec head;
+  const int layer_count = keys.integer("PriorBoxLayerNumber", 1, INT_MAX);
+  head.input_width = keys.integer("InputWidth", 1, INT_MAX);
+  head.input_height = keys.integer("InputHeight", 1, INT_MAX);
+  const float offset = keys.real("Offset");
+  for (int layer = 1; layer <= layer_count; ++layer) {
+    const auto key = [layer](std::string_view stem) { return fmt::format("{}{}", stem, layer); };
+    head.layers.push_back({.min_size = keys.list(key("MinSize"), 1),
+                           .max_size = keys.list(key("MaxSize"), 0),
+                           .aspect_ratio = keys.list(key("AspectRatio"), 0),
+                           .flip = keys.flag(key("Flip")),
+                           .clip = keys.flag(key("Clip")),
+                           .offset = offset,
+                           .step_h = keys.step(key("PriorBoxStepHeight")),
+                           .step_w = keys.step(key("PriorBoxStepWidth"))});
+  }
+  head.class_count = keys.integer("ClassNumber", 2, ssd::kMostClasses);
+  head.top_k = keys.integer("TopK", 1, INT_MAX);
+  head.keep_top_k = keys.integer("KeepTopK", 1, INT_MAX);
+  head.nms_threshold = keys.fraction("NMSThreshold");
+  head.confidence_threshold = keys.fraction("ConfidenceThreshold");
+  return head;
+}
+
+InputSpec read_ssd_input(DetectorKeys& keys) {
+  InputSpec input;
+  input.layout = InputLayout::nchw;
+  input.channels = keys.flag("SwapRB") ? ChannelOrder::rgb : ChannelOrder::bgr;
+  input.mean = {keys.real("MeanValue1"), keys.real("MeanValue2"), keys.real("MeanValue3")};
+  input.divisor.fill(1 / keys.positive("Scale", 1));
+  return input;
+}
+
+bool has_xml_extension(std::string_view path) {
+  constexpr std::string_view kExtension = ".xml";
+  return path.size() >= kExtension.size() &&
+         std::ranges::equal(path.substr(path.size() - kExtension.size()), kExtension, {},
+                            [](unsigned char letter) { return std::tolower(letter); });
+}
+
+/// The part of a recipe option before any "#Detector".
+std::string_view xml_file_of(std::string_view recipe) {
+  return has_xml_extension(recipe) ? recipe : recipe.substr(0, recipe.rfind('#'));
+}
+
+}  // namespace
+
+SsdConfiguration read_ssd_xml(const std::filesystem::path& file, std::string_view detector) {
+  const XmlFile xml(file);
+  const pugi::xml_node chosen = choose_detector(xml, detector);
+  DetectorKeys keys(xml, chosen);
+  SsdConfiguration configuration{file, keys.text("ModelPath"), read_ssd_input(keys),
+                                 read_layered_spec(keys)};
+  const ssd::LayeredSpec& head = configuration.head;
+  configuration.input.size = {head.input_width, head.input_height};
+  with_context(xml.place(chosen), [&] {
+    check_image_size(head.input_width, head.input_height);
+    const ssd::LayeredHead checked(head);
+  });
+  return configuration;
+}
+
+bool names_ssd_xml(std::string_view recipe) { return has_xml_extension(xml_file_of(recipe)); }
+
+SsdConfiguration read_ssd_recipe(std::string_view recipe) {
+  const std::string_view file = xml_file_of(recipe);
+  return read_ssd_xml(file, recipe.substr(std::min(file.size() + 1, recipe.size())));
+}
+
+std::filesystem::path find_model(const SsdConfiguration& configuration) {
+  const std::string& written = configuration.model_path;
+  if (written.empty()) {
+    fail("{}: there is no <ModelPath>; add one, or give the model (-m)",
+         configuration.file.native());
+  }
+  // A file from a Chinese Windows spells its paths in GB2312 and with backslashes.
+  const std::filesystem::path folder = configuration.file.parent_path();
+  for (std::string path : {written, to_utf8(written, "GB18030").value_or(written)}) {
+    std::ranges::replace(path, '\\', '/');
+    for (const std::filesystem::path& candidate : {folder / path, std::filesystem::path(path)}) {
+      std::error_code ignored;
+      if (std::filesystem::exists(candidate, ignored)) return candidate;
+    }
+  }
+  fail(ErrorKind::not_found,
+       "{}: <ModelPath> is \"{}\", which exists neither from this file's folder nor from the "
+       "current one; correct it, or give the model (-m)",
+       configuration.file.native(), written);
+}
+
+}  // namespace boxwright
