@@ -33,7 +33,8 @@ test: dev .venv/requirements-torch.done
 	$(DEV_PYTHON) -m pytest
 
 ## Runs the tests that take minutes or install more packages.
-test-slow: dev .venv/requirements-torch.done .venv/requirements-slow.done
+test-slow: dev .venv/requirements-torch.done .venv/requirements-slow.done \
+  .venv-yolo/requirements.done
 	$(DEV_PYTHON) -m pytest -m slow
 
 lint: .venv/requirements-dev.done .venv/requirements-torch.done
@@ -59,14 +60,16 @@ sanitize:
 	ctest --preset sanitize --parallel 2
 
 ## Times boxwright beside ONNX Runtime and OpenVINO, and BorderAlign beside grid_sample.
-bench: dev .venv/requirements-bench.done .venv/requirements-torch.done
+bench: dev .venv/requirements-bench.done .venv/requirements-torch.done \
+  .venv/requirements-slow.done
 	$(DEV_PYTHON) bench/compare.py $(BENCH)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/optimized_in_onnxruntime.py)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/optimizer_scaling.py build/dev/boxwright)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/border_align.py)
+	$(if $(BENCH),,$(DEV_PYTHON) bench/nms.py)
 
 clean:
-	rm -rf build .venv .venv-opencv4
+	rm -rf build .venv .venv-opencv4 .venv-yolo
 
 .venv/requirements-%.done: requirements/%.txt scripts/install-packages
 	@scripts/install-packages build test
@@ -78,6 +81,10 @@ clean:
 .venv-opencv4/requirements.done: requirements/opencv4.txt
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-compile --requirement $<
+	@touch $@
+
+.venv-yolo/requirements.done: requirements/yolo.txt | .venv/requirements-dev.done
+	$(VENV)/pip install --quiet --no-compile --no-deps --upgrade --target $(@D) --requirement $<
 	@touch $@
 
 # NASA's public-domain portrait of Eileen Collins, from scikit-image's sample data.
