@@ -11,3 +11,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${schema})
 
 target_include_directories(boxwright_formats SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_include_directories(boxwright_formats SYSTEM PUBLIC ${FLATBUFFERS_INCLUDE_DIR} ${generated})
+
+# FlexBuffers can read numbers from text, which we never ask for, and would need its library.
+set_source_files_properties(tflite/options.cpp PROPERTIES COMPILE_DEFINITIONS
+                            FLATBUFFERS_LOCALE_INDEPENDENT=0)

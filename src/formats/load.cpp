@@ -58,14 +58,13 @@ bool may_be_onnx(std::string_view content) {
 Model read_any_model(std::span<const std::byte> bytes, const std::filesystem::path& path) {
   if (const auto problem = describe_failed_download(bytes)) fail("{}", *problem);
   const std::string_view content = as_text(bytes);
-  if (kTfliteSignature.is_in(content)) return tflite::read_model(content);
   if (caffe::is_model(content)) return caffe::read_model(content, path);
   for (const auto& [signature, description] : kForeignFormats) {
     if (signature.is_in(content)) fail(ErrorKind::unsupported, "this is {}", description);
   }
   if (may_be_onnx(content)) return onnx::read_model(content, path);
   fail(ErrorKind::unsupported,
-       "this is not an ONNX, Caffe or TFLite model; export or convert it to one");
+       "this is not an ONNX, Caffe, TensorFlow or TFLite model; export or convert it to one");
 }
 
 }  // namespace
@@ -75,7 +74,8 @@ Model load_model(const std::filesystem::path& path, const ModelPart& part) {
   const std::vector<std::byte> content = read_file(path, limits::kModelFileBytes);
   return with_context(path.native(), [&] {
     const std::string_view text = as_text(content);
-    // This reader looks only at the part, so the rest may be unsupported.
+    // These readers look only at the part, so the rest may be unsupported.
+    if (kTfliteSignature.is_in(text)) return tflite::read_model(text, part);
     if (tensorflow::is_graph_def(text)) return tensorflow::read_model(text, part);
     tensorflow::refuse_unfrozen_content(text);
     Model model = read_any_model(content, path);

@@ -10,7 +10,7 @@
 // Runs graphs with the operators' plain references. Every error names its node.
 namespace boxwright {
 
-/// The names of the standard operators that have a definition, sorted.
+/// The names of the standard operators that a session can run, sorted.
 std::vector<std::string> supported_operators();
 
 /// Whether the node's operator has a definition, as have all those in its subgraphs.

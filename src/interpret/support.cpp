@@ -3,6 +3,7 @@
 
 #include "interpret/control_flow.h"
 #include "interpret/interpret.h"
+#include "interpret/quantized.h"
 #include "ops/registry.h"
 
 namespace boxwright {
@@ -21,7 +22,8 @@ void collect_unsupported(const Node& node, std::vector<const Node*>& found) {
 }  // namespace
 
 std::vector<std::string> supported_operators() {
-  std::vector<std::string> names{"If", "Loop"};
+  std::vector<std::string> names = standard_quantized_operators();
+  names.insert(names.end(), {"If", "Loop"});
   for (const auto& [name, definition] : ops::registry()) names.emplace_back(name);
   std::sort(names.begin(), names.end());
   return names;

@@ -34,11 +34,26 @@ Subgraph convert_subgraph(const Graph& subgraph, const Node& owner, int target) 
   return std::make_shared<const Graph>(std::move(graph));
 }
 
+int least_opset_of(const Node& node) {
+  if (node.is("QuantizeLinear") || node.is("DequantizeLinear")) {
+    const Value* stored = node.is("QuantizeLinear") ? node.output() : node.input(0);
+    if (size_of(stored->type.element) == 2) return 21;
+    const std::optional<Shape>& scale = node.input(1)->type.shape;
+    return scale && !scale->empty() && *scale != Shape{1} ? 13 : 0;
+  }
+  const bool keeps_zeros = node.is("Reshape") && node.attributes.get<int64_t>("allowzero", 0) != 0;
+  const Tensor* shape = keeps_zeros ? node.constant_input(1) : nullptr;
+  return keeps_zeros && (!shape || std::ranges::count(to_vector<int64_t>(*shape), 0) > 0) ? 14 : 0;
+}
+
 void convert_node(Graph& graph, Node& node, int target) {
   for (const auto& [name, attribute] : Attributes(node.attributes)) {
     if (const auto* subgraph = std::get_if<Subgraph>(&attribute)) {
       node.attributes.set(name, convert_subgraph(**subgraph, node, target));
     }
+  }
+  if (node.opset > target && least_opset_of(node) > target) {
+    Speller(graph, node, target).refuse(fmt::format("it needs opset {}", least_opset_of(node)));
   }
   Value* result = respell(graph, node, target);
   if (result == nullptr) return;
@@ -96,6 +111,12 @@ Value* Speller::shape_value() const {
 void Speller::refuse(std::string_view reason) const {
   fail(ErrorKind::unsupported, "it cannot be written in opset {}, because {}; choose another opset",
        target_, reason);
+}
+
+int least_opset(const Graph& graph) {
+  int least = 0;
+  for (const Node& node : graph.nodes()) least = std::max(least, least_opset_of(node));
+  return least;
 }
 
 void convert_to_opset(Graph& graph, int target) {

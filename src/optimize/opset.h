@@ -8,4 +8,8 @@ namespace boxwright::optimizer {
 /// Throws, naming the node, for one that cannot be. Unknown foreign operators are left alone.
 void convert_to_opset(Graph& graph, int target);
 
+/// The oldest opset with the element types and attributes that an inferred graph cannot do without,
+/// or 0. Missing operators do not count.
+int least_opset(const Graph& graph);
+
 }  // namespace boxwright::optimizer

@@ -6,6 +6,7 @@
 #include "formats/onnx/fields.h"
 #include "formats/onnx/read.h"
 #include "formats/onnx/write.h"
+#include "interpret/quantized.h"
 #include "optimize/detector.h"
 #include "optimize/opset.h"
 #include "optimize/ports.h"
@@ -69,6 +70,12 @@ Graph read_back(const Model& model) {
   return graph;
 }
 
+Graph runnable(const Graph& graph) {
+  Graph copy = graph.clone();
+  lower_quantized_operators(copy);
+  return copy;
+}
+
 OptimizeReport optimize_model(Model& model, const OptimizeOptions& options,
                               const Simplifier& simplifier) {
   Graph& graph = model.graph;
@@ -86,12 +93,13 @@ OptimizeReport optimize_model(Model& model, const OptimizeOptions& options,
   for (const auto& [rule, node, reason] : simplified.near_misses) {
     report.near_misses.push_back({rule, node, reason});
   }
+  if (!options.opset && !model.onnx) report.opset = std::max(report.opset, least_opset(graph));
   convert_to_opset(graph, report.opset);
   model.opsets[""] = report.opset;
 
   const Graph written = read_back(model);
   count_operators(written, report.operators_after);
-  const Verdict verdict = options.verify ? verify(before, written) : Verdict{};
+  const Verdict verdict = options.verify ? verify(runnable(before), runnable(written)) : Verdict{};
   if (verdict.counterexample) {
     fail(ErrorKind::unsupported, "{}; nothing was written. Please report this bug in boxwright",
          blame(before, *verdict.counterexample, simplifier, simplified.history));

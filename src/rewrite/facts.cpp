@@ -49,6 +49,11 @@ bool is_quantization(const Node& node) {
   return is_any_of(node, {"QuantizeLinear", "DequantizeLinear"});
 }
 
+bool is_uniform_quantization(const Node& node) {
+  const Tensor* scale = is_quantization(node) ? node.constant_input(1) : nullptr;
+  return scale != nullptr && scale->size() == 1;
+}
+
 std::optional<Ints> list_of(const Node& node, std::string_view attribute, size_t input) {
   return ops::Call(node).list(attribute, input);
 }

@@ -19,6 +19,8 @@ bool is_broadcasting(const Node& node);
 /// The Reduce operators, ArgMax and ArgMin.
 bool is_reduction(const Node& node);
 bool is_quantization(const Node& node);
+/// Whether it is one of those, with one scale for the whole tensor.
+bool is_uniform_quantization(const Node& node);
 
 /// A list that older opsets give as an attribute and newer ones as an input. It is empty if
 /// omitted, and absent if it is not constant.

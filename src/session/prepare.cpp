@@ -1,6 +1,7 @@
 #include "session/prepare.h"
 
 #include "interpret/interpret.h"
+#include "interpret/quantized.h"
 #include "rewrite/rewrite.h"
 #include "session/open.h"
 #include "session/widen.h"
@@ -21,6 +22,7 @@ void prepare_for_inference(Graph& graph, std::span<const std::string> outputs) {
   freeze_defaults(graph);
   if (!outputs.empty()) cut_at_outputs(graph, outputs);
   graph.remove_unused();
+  lower_quantized_operators(graph);
   check_supported(graph);
   widen_float16(graph);
   simplify(graph, {.for_runtime = true});

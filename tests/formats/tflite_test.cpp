@@ -17,7 +17,7 @@ struct Chain {
   std::vector<BuiltinOperator> operators{BuiltinOperator::CONV_2D};
   size_t weight_bytes = 24;
   bool quantized = false;
-  bool sparse = false;
+  bool is_variable = false;
   int32_t first_input = 0;
 
   std::string serialize() const {
@@ -31,8 +31,7 @@ struct Chain {
         tensor("image", {1, 4, 5, 2}),
         schema::CreateTensorDirect(
             b, &weight_shape, quantized ? schema::TensorType::INT8 : schema::TensorType::FLOAT32, 1,
-            "weights", schema::CreateQuantizationDirect(b, &scale), false,
-            sparse ? schema::CreateSparsity(b) : 0)};
+            "weights", schema::CreateQuantizationDirect(b, &scale), is_variable)};
 
     std::vector<flatbuffers::Offset<schema::OperatorCode>> codes;
     std::vector<flatbuffers::Offset<schema::Operator>> ops;
@@ -61,8 +60,7 @@ using TfliteImporter = test::ModelFiles;
 
 TEST_F(TfliteImporter, KeepsNamesAndLayoutOutsideEachOperator) {
   const Graph graph = load(Chain{}.serialize()).graph;
-  EXPECT_THAT(test::op_types(graph),
-              ElementsAre("Transpose", "Transpose", "Conv", "Clip", "Transpose"));
+  EXPECT_THAT(test::op_types(graph), ElementsAre("Transpose", "Conv", "Transpose", "Clip"));
   EXPECT_EQ(graph.inputs()[0].name, "image");
   EXPECT_EQ(format_type(graph.inputs()[0].value->type), "float32[1, 4, 5, 2]");
   EXPECT_EQ(graph.outputs()[0].name, "result0");
@@ -70,13 +68,20 @@ TEST_F(TfliteImporter, KeepsNamesAndLayoutOutsideEachOperator) {
 
 TEST_F(TfliteImporter, ListsEverythingUnsupportedAtOnce) {
   using enum BuiltinOperator;
-  const Chain chain{.operators = {LSTM, CONV_2D, CUSTOM, LSTM, GELU, BuiltinOperator{999}},
-                    .quantized = true};
+  const Chain chain{.operators = {LSTM, CONV_2D, CUSTOM, LSTM, SVDF, BuiltinOperator{999}},
+                    .is_variable = true};
   EXPECT_THAT(refusal_of(chain.serialize()),
-              AllOf(HasSubstr("LSTM (2, first at \"result0\")"), HasSubstr("GELU"),
+              AllOf(HasSubstr("LSTM (2, first at \"result0\")"), HasSubstr("SVDF"),
                     HasSubstr("custom operator Vendor"), HasSubstr("builtin operator 999"),
-                    HasSubstr("quantized tensors (1, first at \"weights\")")));
-  EXPECT_THAT(refusal_of(Chain{.sparse = true}.serialize()), HasSubstr("sparse tensors"));
+                    HasSubstr("variable tensors (1, first at \"weights\")")));
+}
+
+TEST_F(TfliteImporter, MindsOnlyTheChosenPart) {
+  using enum BuiltinOperator;
+  const auto path = write("chain", Chain{.operators = {LSTM, CONV_2D, LSTM}}.serialize());
+  EXPECT_THAT(test::error_of([&] { load_model(path, {.outputs = {"result1"}}); }),
+              HasSubstr("LSTM (1,"));
+  EXPECT_EQ(load_model(path, {{"result1"}, {"result1"}}).graph.inputs().size(), 1);
 }
 
 TEST_F(TfliteImporter, RefusesBrokenTensors) {
@@ -88,7 +93,9 @@ TEST_F(TfliteImporter, RefusesBrokenTensors) {
 
 TEST_F(TfliteImporter, SurvivesDamage) {
   using enum BuiltinOperator;
-  expect_damage_is_survived(Chain{.operators = {CONV_2D, ADD, PAD, RESIZE_BILINEAR}}.serialize());
+  expect_damage_is_survived(
+      Chain{.operators = {CONV_2D, RELU, SQUARE}, .weight_bytes = 6, .quantized = true}
+          .serialize());
 }
 
 }  // namespace

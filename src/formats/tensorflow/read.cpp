@@ -60,7 +60,7 @@ class Importer {
   explicit Importer(std::string_view content)
       : source_(parse_graph_def(content)), topology_(source_) {}
 
-  Graph run(const ModelPart& part) {
+  Model run(const ModelPart& part) {
     std::set<TensorName> fed;
     for (const std::string& name : part.inputs) {
       const NodeDef& node = node_named(name);
@@ -84,7 +84,8 @@ class Importer {
     if (graph_.outputs().empty()) fail("the graph has no outputs; choose them by name");
     graph_.remove_unused();
     graph_.remove_unused_inputs();
-    return std::move(graph_);
+    const DetectorHints hints{.post_process = builder_.only_post_process()};
+    return {std::move(graph_), {{"", kLoweredOpset}}, hints.to_metadata()};
   }
 
  private:
@@ -250,7 +251,7 @@ class Importer {
 }  // namespace
 
 Model read_model(std::string_view content, const ModelPart& part) {
-  return {Importer(content).run(part), {{"", kLoweredOpset}}};
+  return Importer(content).run(part);
 }
 
 }  // namespace boxwright::tensorflow

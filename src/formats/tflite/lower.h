@@ -1,36 +1,29 @@
 #pragma once
 
-#include <tflite_schema_generated.h>
+#include "formats/tensorflow/lower/operators.h"
+#include "formats/tflite/flat.h"
 
-#include <string>
-#include <vector>
-
-#include "graph/graph.h"
-
-// Spells TFLite's operators with ONNX's.
+// Most of TFLite's operators are TensorFlow's, with their attributes written another way.
 namespace boxwright::tflite {
 
-inline constexpr int kLoweredOpset = 18;
-
-/// One of an operator's inputs. Both are null if it is omitted.
-struct Operand {
-  Value* value = nullptr;
-  const schema::Tensor* declaration = nullptr;
-};
-
-/// One operator, and the graph that receives its nodes.
-struct Site {
-  Graph& graph;
+/// One operator, whose inputs and results are real numbers even if its tensors are quantized.
+struct Site : tensorflow::Site {
   const schema::Operator& op;
-  std::vector<Operand> operands;
-  /// Of the operator's result.
-  std::string name;
+  /// One per input; null for an omitted one.
+  std::vector<const schema::Tensor*> declarations;
+  /// As the file declares the outputs, of which there is at least one.
+  std::vector<DataType> result_types;
 };
 
-/// Adds nodes and returns the last one's result.
-using Lowering = Value* (*)(const Site&);
+/// As LiteRT's tools call it.
+std::string operator_name(const schema::OperatorCode& code);
 
-/// Null for an operator that is not supported.
-Lowering find_lowering(schema::BuiltinOperator code);
+bool is_supported(const schema::OperatorCode& code);
+
+/// Whether it works on a quantized tensor's integers, and not on what they stand for.
+bool ignores_quantization(const schema::OperatorCode& code);
+
+/// Adds the nodes of a supported operator.
+tensorflow::Values lower(const schema::OperatorCode& code, Site& site);
 
 }  // namespace boxwright::tflite

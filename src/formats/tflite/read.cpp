@@ -1,92 +1,21 @@
 #include "formats/tflite/read.h"
 
 #include <algorithm>
-#include <map>
-#include <utility>
+#include <set>
 
-#include "core/error.h"
-#include "core/limits.h"
-#include "core/shape.h"
-#include "formats/expansion.h"
+#include "core/tensor.h"
+#include "formats/refusals.h"
 #include "formats/tflite/lower.h"
+#include "formats/tflite/metadata.h"
+#include "formats/tflite/tensors.h"
 
 namespace boxwright::tflite {
 namespace {
 
 constexpr uint32_t kSchemaVersion = 3;
 
-using Indices = flatbuffers::Vector<int32_t>;
-
-/// FlatBuffers leaves out an empty list.
-template <class T>
-size_t length_of(const flatbuffers::Vector<T>* list) {
-  return list != nullptr ? list->size() : 0;
-}
-
-template <class T>
-const T& element_at(const flatbuffers::Vector<flatbuffers::Offset<T>>* list, int64_t index,
-                    std::string_view what) {
-  if (index < 0 || std::cmp_greater_equal(index, length_of(list))) {
-    fail("the file is corrupt: it refers to {} {}, but has {}", what, index, length_of(list));
-  }
-  return *list->Get(index);
-}
-
-std::string_view text_of(const flatbuffers::String* text) {
-  return text != nullptr ? std::string_view(text->c_str(), text->size()) : "";
-}
-
-Shape shape_of(const Indices* dims) {
-  limits::kTensorRank.check(length_of(dims), "a tensor");
-  return dims != nullptr ? Shape(dims->begin(), dims->end()) : Shape{};
-}
-
-/// Undefined if unsupported.
-DataType data_type_of(schema::TensorType type) {
-  switch (type) {
-    case schema::TensorType::FLOAT32: return DataType::float32;
-    case schema::TensorType::FLOAT16: return DataType::float16;
-    case schema::TensorType::INT32: return DataType::int32;
-    case schema::TensorType::INT64: return DataType::int64;
-    default: return DataType::undefined;
-  }
-}
-
-TensorType declared_type(const schema::Tensor& tensor) {
-  const bool has_signature = length_of(tensor.shape_signature()) > 0;
-  Shape shape = shape_of(has_signature ? tensor.shape_signature() : tensor.shape());
-  for (int64_t& dim : shape) dim = std::max(dim, kUnknownDim);
-  return {data_type_of(tensor.type()), std::move(shape)};
-}
-
-/// Empty for a tensor that we can read.
-std::string unsupported_kind(const schema::Tensor& tensor) {
-  const schema::Quantization* quantization = tensor.quantization();
-  const bool has_scale = quantization != nullptr && (length_of(quantization->scale()) > 0 ||
-                                                     quantization->details_type() != 0);
-  // Float tensors may carry the ranges that training recorded, which mean nothing at run time.
-  if (has_scale && tensor.type() != schema::TensorType::FLOAT32) return "quantized tensors";
-  if (tensor.sparsity() != nullptr) return "sparse tensors";
-  if (tensor.is_variable()) return "variable tensors";
-  if (tensor.external_buffer() != 0) return "tensors in external files";
-  if (data_type_of(tensor.type()) != DataType::undefined) return {};
-  const std::string_view name = schema::EnumNameTensorType(tensor.type());
-  return name.empty() ? fmt::format("tensors of type {}", static_cast<int>(tensor.type()))
-                      : fmt::format("{} tensors", name);
-}
-
-schema::BuiltinOperator builtin_of(const schema::OperatorCode& code) {
-  return std::max(code.code(), schema::BuiltinOperator{code.short_code()});
-}
-
-std::string operator_name(const schema::OperatorCode& code) {
-  const schema::BuiltinOperator builtin = builtin_of(code);
-  if (builtin == schema::BuiltinOperator::CUSTOM) {
-    return fmt::format("custom operator {}", text_of(code.custom_name()));
-  }
-  const std::string name = schema::EnumNameBuiltinOperator(builtin);
-  return name.empty() ? fmt::format("builtin operator {}", static_cast<int>(builtin)) : name;
-}
+/// The index of an omitted input.
+constexpr int64_t kOmitted = -1;
 
 const schema::Model& verified_model(std::string_view content) {
   // Whatever lies past the reach of a FlatBuffer's offsets is buffer data.
@@ -112,112 +41,163 @@ class Importer {
       : content_(content),
         model_(verified_model(content)),
         main_(element_at(model_.subgraphs(), 0, "subgraph")),
-        values_(length_of(main_.tensors())) {}
+        stored_(length_of(main_.tensors())),
+        real_(stored_.size()) {}
 
-  Graph run() {
+  Model run(const ModelPart& part) {
     limits::kGraphNodes.check(length_of(main_.operators()), "the graph");
-    refuse_unsupported();
     graph_.name = text_of(main_.name());
-    for (const int32_t index : copy_of(main_.inputs())) {
+    fed_ = indices_named(part.inputs);
+    const Ints outputs =
+        part.outputs.empty() ? copy_of(main_.outputs()) : indices_named(part.outputs);
+    if (outputs.empty()) fail("the graph has no outputs");
+    const std::vector<const schema::Operator*> operators = needed_operators(outputs);
+
+    Ints inputs = fed_;
+    for (const int64_t index : copy_of(main_.inputs())) {
+      if (!is_fed(index)) inputs.push_back(index);
+    }
+    refuse_unsupported(operators, {inputs, outputs});
+    for (const int64_t index : inputs) {
       define(index, graph_.add_input({name_at(index)}, declared_type(tensor_at(index))));
     }
-    for (size_t i = 0; i < length_of(main_.operators()); ++i) {
-      const schema::Operator& op = *main_.operators()->Get(i);
+    for (const schema::Operator* op : operators) {
       const auto describe = [&] {
-        return fmt::format("node \"{}\" ({})", label_of(op), operator_name(code_of(op)));
+        return fmt::format("node \"{}\" ({})", label_of(*op), operator_name(code_of(*op)));
       };
-      with_context(describe, [&] { add_operator(op); });
+      with_context(describe, [&] { add_operator(*op); });
     }
-    for (const int32_t index : copy_of(main_.outputs())) {
-      graph_.add_output({name_at(index), value_at(index), {}, declared_type(tensor_at(index))});
+    for (const int64_t index : outputs) {
+      graph_.add_output({name_at(index), stored_at(index), {}, declared_type(tensor_at(index))});
     }
-    if (graph_.outputs().empty()) fail("the graph has no outputs");
-    return std::move(graph_);
+    graph_.remove_unused();
+    if (!part.inputs.empty() || !part.outputs.empty()) graph_.remove_unused_inputs();
+    DetectorHints hints = stated_hints();
+    hints.post_process = builder_.only_post_process();
+    return {std::move(graph_), {{"", tensorflow::kLoweredOpset}}, hints.to_metadata()};
   }
 
  private:
-  void refuse_unsupported() {
-    struct Occurrences {
-      size_t count = 0;
-      std::string first;
-    };
-    std::map<std::string, Occurrences> found;
-    const auto note = [&](const std::string& what, const std::string& where) {
-      meter_.charge(what.size());
-      Occurrences& occurrences = found[what];
-      if (occurrences.count++ == 0) occurrences.first = where;
-    };
-    for (size_t i = 0; i < length_of(main_.operators()); ++i) {
-      const schema::Operator& op = *main_.operators()->Get(i);
-      const schema::OperatorCode& code = code_of(op);
-      if (find_lowering(builtin_of(code)) == nullptr) note(operator_name(code), label_of(op));
+  Ints indices_named(const std::vector<std::string>& names) const {
+    Ints indices;
+    for (const std::string& name : names) {
+      int64_t index = 0;
+      while (index < std::ssize(stored_) && text_of(tensor_at(index).name()) != name) ++index;
+      if (index == std::ssize(stored_)) fail("the model has no tensor named \"{}\"", name);
+      indices.push_back(index);
     }
-    for (size_t i = 0; i < values_.size(); ++i) {
-      const std::string kind = unsupported_kind(tensor_at(i));
-      if (!kind.empty()) note(kind, name_at(i));
+    return indices;
+  }
+
+  bool is_fed(int64_t index) const { return std::ranges::count(fed_, index) > 0; }
+
+  std::vector<const schema::Operator*> needed_operators(const Ints& outputs) {
+    std::set<int64_t> needed(outputs.begin(), outputs.end());
+    const auto is_wanted = [&](int64_t index) { return needed.contains(index) && !is_fed(index); };
+    std::vector<const schema::Operator*> operators;
+    for (size_t i = length_of(main_.operators()); i-- > 0;) {
+      const schema::Operator* op = main_.operators()->Get(i);
+      if (std::ranges::none_of(copy_of(op->outputs()), is_wanted)) continue;
+      operators.push_back(op);
+      for (const int64_t index : copy_of(op->inputs())) needed.insert(index);
     }
-    if (found.empty()) return;
-    std::string list;
-    for (const auto& [what, occurrences] : found) {
-      list += fmt::format("{} ({}, first at \"{}\"); ", what, occurrences.count, occurrences.first);
+    std::ranges::reverse(operators);
+    return operators;
+  }
+
+  void refuse_unsupported(const std::vector<const schema::Operator*>& operators,
+                          std::vector<Ints> tensor_lists) {
+    Refusals refusals;
+    for (const schema::Operator* op : operators) {
+      meter_.charge(text_of(code_of(*op).custom_name()).size());
+      if (!is_supported(code_of(*op))) refusals.note(operator_name(code_of(*op)), label_of(*op));
+      tensor_lists.insert(tensor_lists.end(), {copy_of(op->inputs()), copy_of(op->outputs())});
     }
-    fail(ErrorKind::unsupported,
-         "not supported in TFLite models: {}use a dense float model, or convert it to ONNX", list);
+    std::set<int64_t> seen{kOmitted};
+    for (const Ints& indices : tensor_lists) {
+      for (const int64_t index : indices) {
+        const std::string kind =
+            seen.insert(index).second ? unsupported_kind(tensor_at(index)) : "";
+        if (!kind.empty()) refusals.note(kind, name_at(index));
+      }
+    }
+    refusals.throw_if_any("TFLite models");
   }
 
   void add_operator(const schema::Operator& op) {
-    if (length_of(op.outputs()) != 1) fail("expected one output, got {}", length_of(op.outputs()));
-    Site site{graph_, op, {}, label_of(op)};
-    for (const int32_t index : copy_of(op.inputs())) {
-      site.operands.push_back(index == -1 ? Operand{}
-                                          : Operand{value_at(index), &tensor_at(index)});
+    const bool takes_integers = ignores_quantization(code_of(op));
+    builder_.scope = label_of(op);
+    Site site{{builder_}, op};
+    for (const int64_t index : copy_of(op.inputs())) {
+      site.declarations.push_back(index == kOmitted ? nullptr : &tensor_at(index));
+      site.inputs.push_back(index == kOmitted ? nullptr
+                            : takes_integers  ? stored_at(index)
+                                              : real_at(index));
     }
-    define(op.outputs()->Get(0), find_lowering(builtin_of(code_of(op)))(site));
+    const Ints outputs = copy_of(op.outputs());
+    for (const int64_t index : outputs) {
+      site.result_types.push_back(data_type_of(tensor_at(index).type()));
+    }
+    const tensorflow::Values results = lower(code_of(op), site);
+    if (results.size() != outputs.size()) {
+      fail("expected {} output(s), got {}", results.size(), outputs.size());
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const schema::Tensor& tensor = tensor_at(outputs[i]);
+      const bool rounds = is_quantized(tensor) && is_floating(results[i]->type.element);
+      Value* result = rounds ? quantize(builder_, results[i], tensor) : results[i];
+      if (result->type.element != site.result_types[i]) {
+        fail("its result is {}, but the file declares {}", name_of(result->type.element),
+             name_of(site.result_types[i]));
+      }
+      if (!is_fed(outputs[i])) define(outputs[i], builder_.named(result, name_at(outputs[i])));
+    }
   }
 
-  void define(int32_t index, Value* value) {
-    value->name = name_at(index);
-    if (values_[index] != nullptr) fail("tensor \"{}\" is defined twice", value->name);
-    values_[index] = value;
+  void define(int64_t index, Value* value) {
+    if (stored_[index] != nullptr) fail("tensor \"{}\" is defined twice", name_at(index));
+    stored_[index] = value;
   }
 
   /// A tensor that nothing has written yet must be a constant.
-  Value* value_at(int32_t index) {
+  Value* stored_at(int64_t index) {
     const schema::Tensor& tensor = tensor_at(index);
-    if (values_[index] == nullptr) {
-      const std::string context = fmt::format("tensor \"{}\"", name_at(index));
-      define(index, graph_.add_constant(with_context(context, [&] { return decode(tensor); })));
-    }
-    return values_[index];
+    if (stored_[index] != nullptr) return stored_[index];
+    const std::string name = name_at(index);
+    Tensor constant = with_context(fmt::format("tensor \"{}\"", name), [&] {
+      return decode(tensor, buffer_at(tensor.buffer()), meter_);
+    });
+    return stored_[index] = graph_.add_constant(std::move(constant), name);
   }
 
-  Tensor decode(const schema::Tensor& declaration) {
-    const DataType type = data_type_of(declaration.type());
-    const Shape shape = shape_of(declaration.shape());
-    const std::string_view bytes = buffer_at(declaration.buffer());
-    const size_t needed = checked_byte_size(type, shape);
-    if (bytes.empty() && needed > 0) fail("it has no data, and no earlier node computes it");
-    if (bytes.size() != needed) {
-      fail("{}{} needs {} bytes, but the file has {}", name_of(type), format_shape(shape), needed,
-           bytes.size());
+  Value* real_at(int64_t index) {
+    Value* stored = stored_at(index);
+    if (!is_quantized(tensor_at(index))) return stored;
+    if (real_[index] == nullptr) {
+      meter_.charge(tensor_at(index).quantization()->scale()->size() * sizeof(int64_t));
+      real_[index] = dequantize(builder_, stored, tensor_at(index));
     }
-    meter_.charge(needed);
-    Tensor tensor(type, shape);
-    std::copy(bytes.begin(), bytes.end(), static_cast<char*>(tensor.data()));
-    return tensor;
+    return real_[index];
+  }
+
+  DetectorHints stated_hints() const {
+    for (size_t i = 0; i < length_of(model_.metadata()); ++i) {
+      const schema::Metadata& entry = *model_.metadata()->Get(i);
+      if (text_of(entry.name()) == "TFLITE_METADATA") {
+        return read_metadata(buffer_at(entry.buffer()), content_);
+      }
+    }
+    return {};
   }
 
   std::string_view buffer_at(uint32_t index) const {
     const schema::Buffer& buffer = element_at(model_.buffers(), index, "buffer");
-    if (buffer.offset() > 1) {
-      if (buffer.offset() > content_.size() || buffer.size() > content_.size() - buffer.offset()) {
-        fail("the file is truncated: its data should be {} bytes from offset {}", buffer.size(),
-             buffer.offset());
-      }
-      return content_.substr(buffer.offset(), buffer.size());
+    if (buffer.offset() <= 1) return bytes_of(buffer.data());
+    if (buffer.offset() > content_.size() || buffer.size() > content_.size() - buffer.offset()) {
+      fail("the file is truncated: its data should be {} bytes from offset {}", buffer.size(),
+           buffer.offset());
     }
-    if (buffer.data() == nullptr) return {};
-    return {reinterpret_cast<const char*>(buffer.data()->data()), buffer.data()->size()};
+    return content_.substr(buffer.offset(), buffer.size());
   }
 
   const schema::Tensor& tensor_at(int64_t index) const {
@@ -234,29 +214,31 @@ class Importer {
     return name.empty() ? fmt::format("tensor{}", index) : std::string(name);
   }
 
-  std::string label_of(const schema::Operator& op) {
-    return length_of(op.outputs()) > 0 ? name_at(op.outputs()->Get(0)) : "";
-  }
+  /// Every operator that is needed has an output.
+  std::string label_of(const schema::Operator& op) { return name_at(op.outputs()->Get(0)); }
 
-  std::vector<int32_t> copy_of(const Indices* indices) {
-    if (indices == nullptr) return {};
-    meter_.charge(indices->size() * sizeof(Port));
-    return {indices->begin(), indices->end()};
+  Ints copy_of(const flatbuffers::Vector<int32_t>* indices) {
+    meter_.charge(length_of(indices) * sizeof(Port));
+    return integers_of(indices);
   }
 
   std::string_view content_;
   const schema::Model& model_;
   const schema::Subgraph& main_;
-  /// By tensor index.
-  std::vector<Value*> values_;
+  /// By tensor index: as the file types it, and dequantized.
+  std::vector<Value*> stored_;
+  std::vector<Value*> real_;
+  /// The tensors that the caller chose as inputs.
+  Ints fed_;
   Graph graph_;
+  tensorflow::Builder builder_{graph_};
   ExpansionMeter meter_;
 };
 
 }  // namespace
 
-Model read_model(std::string_view content) {
-  return {Importer(content).run(), {{"", kLoweredOpset}}, {}};
+Model read_model(std::string_view content, const ModelPart& part) {
+  return Importer(content).run(part);
 }
 
 }  // namespace boxwright::tflite

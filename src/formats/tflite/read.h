@@ -2,12 +2,14 @@
 
 #include <string_view>
 
+#include "formats/part.h"
 #include "graph/model.h"
 
 namespace boxwright::tflite {
 
-/// Reads the content of a float TFLite file, which must be aligned to 8 bytes. Every tensor keeps
-/// its name and its NHWC layout.
-Model read_model(std::string_view content);
+/// Reads a part of a TFLite file, whose content must be aligned to 8 bytes. Every tensor keeps its
+/// name, its type and its NHWC layout. A quantized operator becomes a float one between
+/// DequantizeLinear and QuantizeLinear.
+Model read_model(std::string_view content, const ModelPart& part);
 
 }  // namespace boxwright::tflite

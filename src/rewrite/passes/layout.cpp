@@ -296,7 +296,9 @@ void clear_way_after(const Node& conv, Graph& graph, Positions& positions, Job& 
     const Ints p = transposition_of(result->sole_reader());
     Node* next =
         std::ranges::is_sorted(p) ? nullptr : result->sole_reader()->output()->sole_reader();
-    if (next == nullptr || !(is_pointwise(*next) || is_broadcasting(*next))) return;
+    if (next == nullptr ||
+        !(is_pointwise(*next) || is_broadcasting(*next) || is_uniform_quantization(*next)))
+      return;
     const auto is_computed = [](const Value* input) { return input && !input->constant(); };
     if (std::ranges::count_if(next->inputs(), is_computed) != 1) return;
 

@@ -23,7 +23,8 @@ class MovePlanner {
 
  private:
   bool restate() {
-    if (is_pointwise(node_) || is_broadcasting(node_)) return true;
+    if (is_pointwise(node_) || is_broadcasting(node_) || is_uniform_quantization(node_))
+      return true;
     if (is_any_of(node_, {"Concat", "Split"})) return map_axis(0);
     if (is_any_of(node_, {"Softmax", "LogSoftmax", "Hardmax"})) return restate_softmax();
     if (is_reduction(node_)) return restate_reduction();

@@ -20,7 +20,7 @@ bool is_small(const Value* value) {
 
 Values Builder::add(Operation operation, const Values& inputs, size_t output_count) {
   limits::kGraphNodes.check(graph_.nodes().size() + output_count, "the graph");
-  if (operation.domain.empty()) operation.opset = kLoweredOpset;
+  operation.opset = std::max(operation.opset, kLoweredOpset);
   operation.name = scope + "/" + operation.op_type;
   Node& node = *graph_.add_node(std::move(operation), inputs, output_count);
   infer_types(node);

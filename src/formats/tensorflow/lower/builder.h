@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "formats/hints.h"
 #include "formats/tensorflow/lower/lists.h"
 #include "graph/graph.h"
 
@@ -30,6 +31,12 @@ class Builder {
   std::string scope;
   /// By the result of each SpaceToBatchND so far.
   std::unordered_map<const Value*, Batching> batchings;
+  std::vector<DetectorHints::PostProcess> post_processes;
+
+  /// Absent unless there is exactly one.
+  std::optional<DetectorHints::PostProcess> only_post_process() const {
+    return post_processes.size() == 1 ? std::optional(post_processes[0]) : std::nullopt;
+  }
 
   Values add(Operation operation, const Values& inputs, size_t output_count);
   Value* add(const std::string& op_type, const Values& inputs, Attributes attributes = {});

@@ -70,8 +70,9 @@ bool Operator::knows(std::string_view attribute) const {
 const Operator* find_operator(std::string_view name) {
   static const auto operators = [] {
     std::map<std::string_view, Operator> by_name;
-    for (const auto family : {arithmetic_operators, array_operators, batching_operators,
-                              layer_operators, selection_operators, slicing_operators}) {
+    for (const auto family :
+         {arithmetic_operators, array_operators, batching_operators, layer_operators,
+          post_process_operators, selection_operators, slicing_operators}) {
       for (const Operator& entry : family()) {
         for (const std::string_view word : words_of(entry.names)) by_name.emplace(word, entry);
       }

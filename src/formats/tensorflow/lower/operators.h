@@ -73,6 +73,7 @@ Family arithmetic_operators();
 Family array_operators();
 Family batching_operators();
 Family layer_operators();
+Family post_process_operators();
 Family selection_operators();
 Family slicing_operators();
 

@@ -1,0 +1,99 @@
+#include "formats/hints.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "core/error.h"
+#include "core/limits.h"
+
+namespace boxwright {
+namespace {
+
+using Metadata = std::map<std::string, std::string>;
+
+const std::string kLabelsKey = "boxwright.labels";
+const std::string kMeanKey = "boxwright.mean";
+const std::string kDivisorKey = "boxwright.divisor";
+const std::string kPostProcessPrefix = "boxwright.post_process.";
+
+const std::string& hint_text(const Metadata& metadata, const std::string& key) {
+  const auto found = metadata.find(key);
+  if (found == metadata.end()) fail("the model's metadata lacks \"{}\"", key);
+  return found->second;
+}
+
+/// Separated by spaces.
+template <size_t Count>
+std::array<float, Count> hint_numbers(const Metadata& metadata, const std::string& key) {
+  std::string_view text = hint_text(metadata, key);
+  std::array<float, Count> numbers{};
+  for (float& number : numbers) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc{} || std::isnan(number)) {
+      fail("\"{}\" in the model's metadata must be {} number(s)", key, Count);
+    }
+    text.remove_prefix(std::min<size_t>(end - text.data() + 1, text.size()));
+  }
+  return numbers;
+}
+
+std::string format_triple(const std::array<float, 3>& numbers) {
+  return fmt::format("{} {} {}", numbers[0], numbers[1], numbers[2]);
+}
+
+}  // namespace
+
+DetectorHints DetectorHints::from_metadata(const Metadata& metadata) {
+  DetectorHints hints;
+  if (metadata.contains(kLabelsKey)) hints.labels = split_labels(metadata.at(kLabelsKey));
+  if (metadata.contains(kMeanKey)) {
+    hints.normalization = {hint_numbers<3>(metadata, kMeanKey),
+                           hint_numbers<3>(metadata, kDivisorKey)};
+  }
+  if (metadata.contains(kPostProcessPrefix + "boxes")) {
+    const auto number = [&](const char* name) {
+      return hint_numbers<1>(metadata, kPostProcessPrefix + name)[0];
+    };
+    hints.post_process = {hint_text(metadata, kPostProcessPrefix + "boxes"),
+                          hint_text(metadata, kPostProcessPrefix + "scores"),
+                          number("conf"),
+                          number("iou"),
+                          static_cast<int64_t>(std::clamp(number("max_det"), 1.0F, 0x1p30F)),
+                          number("per_class") != 0};
+  }
+  return hints;
+}
+
+Metadata DetectorHints::to_metadata() const {
+  Metadata metadata;
+  for (const std::string& label : labels) metadata[kLabelsKey] += label + "\n";
+  if (normalization) {
+    metadata[kMeanKey] = format_triple(normalization->mean);
+    metadata[kDivisorKey] = format_triple(normalization->divisor);
+  }
+  if (post_process) {
+    metadata[kPostProcessPrefix + "boxes"] = post_process->boxes;
+    metadata[kPostProcessPrefix + "scores"] = post_process->scores;
+    metadata[kPostProcessPrefix + "conf"] = fmt::format("{}", post_process->conf);
+    metadata[kPostProcessPrefix + "iou"] = fmt::format("{}", post_process->iou);
+    metadata[kPostProcessPrefix + "max_det"] = std::to_string(post_process->max_det);
+    metadata[kPostProcessPrefix + "per_class"] = std::to_string(post_process->per_class ? 1 : 0);
+  }
+  return metadata;
+}
+
+std::vector<std::string> split_labels(std::string_view text) {
+  limits::kTextFileBytes.check(text.size(), "the list of labels");
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  std::vector<std::string> labels;
+  while (text.find_first_not_of(" \t\r\n") != std::string_view::npos) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    labels.emplace_back(line.substr(0, line.find_last_not_of(" \t") + 1));
+    text.remove_prefix(line.size());
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+  }
+  return labels;
+}
+
+}  // namespace boxwright
