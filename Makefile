@@ -33,6 +33,7 @@ test: dev .venv/requirements-torch.done
 	$(DEV_PYTHON) -m pytest
 
 ## Runs the tests that take minutes or install more packages.
+test-slow: .venv-tensorflow/requirements.done .venv-paddle/requirements.done
 test-slow: dev .venv/requirements-torch.done .venv/requirements-slow.done \
   .venv-yolo/requirements.done
 	$(DEV_PYTHON) -m pytest -m slow
@@ -69,7 +70,7 @@ bench: dev .venv/requirements-bench.done .venv/requirements-torch.done \
 	$(if $(BENCH),,$(DEV_PYTHON) bench/nms.py)
 
 clean:
-	rm -rf build .venv .venv-opencv4 .venv-yolo
+	rm -rf build .venv .venv-*
 
 .venv/requirements-%.done: requirements/%.txt scripts/install-packages
 	@scripts/install-packages build test
@@ -77,8 +78,8 @@ clean:
 	$(VENV)/pip install --quiet --no-compile --requirement $<
 	@touch $@
 
-# OpenCV 4 cannot share an environment with OpenCV 5.
-.venv-opencv4/requirements.done: requirements/opencv4.txt
+# For oracles whose packages would clash with those in .venv, as OpenCV 4 does with OpenCV 5.
+.venv-%/requirements.done: requirements/%.txt
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-compile --requirement $<
 	@touch $@
