@@ -22,8 +22,11 @@ constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(Floats{}));
 HWY_INLINE void append_passing(hn::Vec<Floats> scores, hn::Vec<Ints> positions,
                                hn::Mask<Floats> passing, Selected selected, int64_t& count) {
   if (hn::AllFalse(Floats{}, passing)) return;
-  hn::CompressStore(positions, hn::RebindMask(Ints{}, passing), Ints{}, selected.positions + count);
-  count += hn::CompressStore(scores, passing, Floats{}, selected.scores + count);
+  // Not CompressStore, which is microcoded on Zen 4.
+  hn::StoreU(hn::Compress(positions, hn::RebindMask(Ints{}, passing)), Ints{},
+             selected.positions + count);
+  hn::StoreU(hn::Compress(scores, passing), Floats{}, selected.scores + count);
+  count += hn::CountTrue(Floats{}, passing);
 }
 
 int64_t select_scores(const float* scores, int64_t priors, std::span<const float> floors,
