@@ -60,14 +60,16 @@ sanitize:
 	cmake --build --preset sanitize
 	ctest --preset sanitize --parallel 2
 
-## Times boxwright beside ONNX Runtime and OpenVINO, and BorderAlign beside grid_sample.
+## Times boxwright beside ONNX Runtime and OpenVINO, and its operators beside their peers.
 bench: dev .venv/requirements-bench.done .venv/requirements-torch.done \
-  .venv/requirements-slow.done
+  .venv/requirements-slow.done .venv-opencv4/requirements.done
 	$(DEV_PYTHON) bench/compare.py $(BENCH)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/optimized_in_onnxruntime.py)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/optimizer_scaling.py build/dev/boxwright)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/border_align.py)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/nms.py)
+	$(if $(BENCH),,$(DEV_PYTHON) bench/ssd.py torchvision)
+	$(if $(BENCH),,PYTHONPATH=build/dev/python .venv-opencv4/bin/python bench/ssd.py opencv)
 
 clean:
 	rm -rf build .venv .venv-*
