@@ -9,6 +9,7 @@
 #include "cli/terminal.h"
 #include "core/error.h"
 #include "core/tensor.h"
+#include "formats/caffe/notes.h"
 #include "kernels/cpu/machine.h"
 #include "zoo/zoo.h"
 
@@ -40,13 +41,13 @@ std::vector<double> measure(std::optional<size_t> runs, const Body& body) {
 }
 
 /// An image's dynamic height and width come from `size`; any other dynamic axis is 1.
-Shape concrete_shape(const TensorInfo& input, std::optional<ImageSize> size) {
+Shape concrete_shape(const TensorInfo& input, std::optional<ImageSize> size, ImageSize fallback) {
   if (!input.shape) fail("the model does not say how many axes it has");
   Shape shape = *input.shape;
   if (shape.size() == 4) {
     const bool channels_last = shape[3] != kUnknownDim && shape[3] <= 4;
     const size_t height = channels_last ? 1 : 2;
-    const ImageSize wanted = size.value_or(kDefaultSize);
+    const ImageSize wanted = size.value_or(fallback);
     for (const auto& [axis, side] :
          {std::pair{height, wanted.height}, {height + 1, wanted.width}}) {
       if (shape[axis] == kUnknownDim) shape[axis] = side;
@@ -60,8 +61,8 @@ Shape concrete_shape(const TensorInfo& input, std::optional<ImageSize> size) {
   return shape;
 }
 
-Tensor random_input(const TensorInfo& input, std::optional<ImageSize> size) {
-  Tensor values(DataType::float32, concrete_shape(input, size));
+Tensor random_input(const TensorInfo& input, std::optional<ImageSize> size, ImageSize fallback) {
+  Tensor values(DataType::float32, concrete_shape(input, size, fallback));
   std::minstd_rand random;
   std::uniform_real_distribution<float> uniform(0, input.type == DataType::uint8 ? 256 : 1);
   for (float& value : values.values<float>()) value = uniform(random);
@@ -131,12 +132,13 @@ void bench(const BenchArguments& arguments) {
   const double load =
       seconds_for([&] { session.emplace(path, SessionOptions{arguments.threads}); });
   std::string text = fmt::format("model      {}\n", printable(arguments.model));
+  const std::optional<ImageSize> declared = caffe::read_notes(session->metadata()).input_size;
   std::vector<Tensor> tensors;
   std::vector<TensorView> inputs;
   for (const TensorInfo& input : session->inputs()) {
-    const Tensor& tensor = tensors.emplace_back(
-        with_context(fmt::format("{}: input \"{}\"", path.string(), input.name),
-                     [&] { return random_input(input, arguments.imgsz); }));
+    const Tensor& tensor = tensors.emplace_back(with_context(
+        fmt::format("{}: input \"{}\"", path.string(), input.name),
+        [&] { return random_input(input, arguments.imgsz, declared.value_or(kDefaultSize)); }));
     inputs.push_back(tensor.view());
     text += fmt::format("input      {} {}{}\n", printable(input.name), name_of(tensor.type()),
                         format_shape(tensor.shape()));

@@ -4,6 +4,7 @@
 
 #include "detect/cascade/cascade.h"
 #include "detect/configure.h"
+#include "detect/detection_output.h"
 #include "detect/layered_ssd.h"
 #include "detect/model_source.h"
 #include "detect/single_network.h"
@@ -43,8 +44,9 @@ std::unique_ptr<Pipeline> choose_pipeline(const std::filesystem::path& model,
 
   ModelSource source(published != nullptr ? fetch(*published) : model, options.threads,
                      std::move(runner));
-  if (!recipe) recipe = recipe_of_model(source.path(), source.metadata());
+  if (!recipe) recipe = recipe_of_model_or_transform(source.path(), source.metadata());
   if (recipe->cascade) return make_cascade(source, std::move(*recipe), options);
+  if (recipe->overrides) return make_detection_output(source, std::move(*recipe), options);
   return make_single_network(source, *recipe, options);
 }
 

@@ -33,6 +33,7 @@ BoundHead make_head(const Recipe& recipe, std::span<const TensorInfo> outputs) {
   if (!recipe.head.scores || recipe.head.scores->field.outputs == recipe.head.boxes.field.outputs) {
     refuse_mask_outputs(outputs);
   }
+  if (recipe.overrides) fail("the recipe needs a [head] here, where no model can supply one");
   std::vector<std::string> names;
   for (const TensorInfo& output : outputs) names.push_back(output.name);
   return {recipe.head, names, recipe.labels.size()};

@@ -1,6 +1,5 @@
 #include "ops/ssd.h"
 
-#include "heads/ssd/detection_output.h"
 #include "heads/ssd/prior_box.h"
 #include "ops/dims.h"
 
@@ -43,12 +42,8 @@ struct DetectionOutput {
     const ssd::DetectionOutputSpec spec = detection_output_spec(call.attributes());
     ssd::check(spec);
     const Shape priors = call.shape_of_rank(2, 3, "the prior tensor");
-    const bool may_lack_variances = spec.variance_encoded_in_target && priors[1] == 1;
-    if (dims_differ(priors[0], 1) || (dims_differ(priors[1], 2) && !may_lack_variances)) {
-      fail("the priors have shape {}, but must have [1, 2, 4 * P]", format_shape(priors));
-    }
-    if (call.type(0).is_static() && call.type(1).is_static() && is_known(priors[2])) {
-      ssd::detection_sizes(*call.shape(0), *call.shape(1), {priors[2]}, {priors[2]}, spec);
+    if (call.type(0).is_static() && call.type(1).is_static() && is_static(priors)) {
+      detection_output_sizes(*call.shape(0), *call.shape(1), priors, spec);
     }
     return TensorType{DataType::float32, Shape{1, 1, kUnknownDim, 7}};
   }
@@ -132,6 +127,15 @@ ssd::DetectionOutputSpec detection_output_spec(const Attributes& attributes) {
   spec.keep_top_k = attributes.get<int64_t>("keep_top_k", spec.keep_top_k);
   spec.clip = attributes.get<int64_t>("clip", spec.clip) != 0;
   return spec;
+}
+
+ssd::DetectionSizes detection_output_sizes(const Shape& loc, const Shape& conf, const Shape& priors,
+                                           const ssd::DetectionOutputSpec& spec) {
+  if (priors.size() != 3 || priors[0] != 1 ||
+      (priors[1] != 2 && (priors[1] != 1 || !spec.variance_encoded_in_target))) {
+    fail("the priors have shape {}, but must have [1, 2, 4 * P]", format_shape(priors));
+  }
+  return ssd::detection_sizes(loc, conf, {priors[2]}, {priors[2]}, spec);
 }
 
 bool is_prior_box(const Operation& operation) {

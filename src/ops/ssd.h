@@ -1,9 +1,7 @@
 #pragma once
 
-#include <string_view>
-
-#include "boxwright/ssd.h"
 #include "graph/graph.h"
+#include "heads/ssd/detection_output.h"
 #include "ops/operator.h"
 
 // Caffe's two SSD layers as operators of our own domain, with Caffe's shapes. Their attributes have
@@ -22,6 +20,10 @@ bool is_detection_output(const Operation& operation);
 /// Without the grid, and without the image's size unless the operation states one.
 ssd::PriorBoxSpec prior_box_spec(const Attributes& attributes);
 ssd::DetectionOutputSpec detection_output_spec(const Attributes& attributes);
+
+/// Checks the static shapes of DetectionOutput's inputs.
+ssd::DetectionSizes detection_output_sizes(const Shape& loc, const Shape& conf, const Shape& priors,
+                                           const ssd::DetectionOutputSpec& spec);
 
 const Operator& prior_box_definition();
 const Operator& detection_output_definition();

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "detect/configure.h"
+#include "detect/detection_output.h"
 #include "detect/feeds.h"
 #include "detect/postprocess.h"
 #include "optimize/end_to_end/check.h"
@@ -119,9 +120,10 @@ OptimizeReport attach_recipe(Model& model, Recipe recipe, const OptimizeOptions&
 
 OptimizeReport optimize_detector(Model& model, const std::filesystem::path& path,
                                  const OptimizeOptions& options) {
-  const Recipe recipe =
-      options.recipe.empty() ? recipe_of_model(path, model.metadata) : load_recipe(options.recipe);
+  Recipe recipe = options.recipe.empty() ? recipe_of_model_or_transform(path, model.metadata)
+                                         : load_recipe(options.recipe);
   return with_context(fmt::format("{} with {}", path.native(), recipe.source), [&] {
+    if (recipe.overrides) prepare_detection_output_for_export(model, recipe);
     return options.end_to_end ? export_end_to_end(model, recipe, options)
                               : attach_recipe(model, recipe, options);
   });

@@ -53,6 +53,11 @@ Recipe load_recipe(const std::string& name_or_path) {
   return read_recipe_file(name_or_path);
 }
 
+bool has_recipe(const std::filesystem::path& model,
+                const std::map<std::string, std::string>& metadata) {
+  return metadata.contains(kRecipeKey) || (!model.empty() && !is_absent(recipe_path_of(model)));
+}
+
 Recipe recipe_of_model(const std::filesystem::path& model,
                        const std::map<std::string, std::string>& metadata) {
   if (const auto stored = metadata.find(kRecipeKey); stored != metadata.end()) {

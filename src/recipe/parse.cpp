@@ -125,6 +125,23 @@ void read_nms(const TomlValue& table, Recipe& recipe) {
   if (const auto value = table.find("max_det")) recipe.nms.max_det = value->integer(1, INT_MAX);
 }
 
+LayerOverrides read_overrides(const TomlValue& root) {
+  refuse_keys(root, {"feeds"}, "needs a [head]");
+  LayerOverrides overrides;
+  const auto table = root.find("nms");
+  if (!table) return overrides;
+  refuse_keys(*table, {"kind", "per_class", "plus_one", "sigma", "max_per_level"},
+              "needs a [head]");
+  table->expect_keys({"conf", "iou", "max_candidates", "max_det"});
+  if (const auto value = table->find("conf")) overrides.conf = value->number(0, 1);
+  if (const auto value = table->find("iou")) overrides.iou = value->number(0, 1);
+  if (const auto value = table->find("max_candidates")) {
+    overrides.max_candidates = value->integer(1, INT_MAX);
+  }
+  if (const auto value = table->find("max_det")) overrides.max_det = value->integer(1, INT_MAX);
+  return overrides;
+}
+
 }  // namespace
 
 Recipe parse_recipe(std::string_view toml_text, std::string source) {
@@ -144,8 +161,11 @@ Recipe parse_recipe(std::string_view toml_text, std::string source) {
     if (const auto feeds = root.find("feeds")) recipe.feeds = read_feeds(*feeds);
     if (root.find("cascade") || recipe.input.resize == ResizeMode::pyramid) {
       read_cascade(root, recipe);
+    } else if (const auto head = root.find("head")) {
+      read_head(*head, recipe);
     } else {
-      read_head(root.require("head"), recipe);
+      recipe.overrides = read_overrides(root);
+      return;
     }
     if (const auto nms = root.find("nms")) read_nms(*nms, recipe);
   });

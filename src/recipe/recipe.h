@@ -60,6 +60,14 @@ struct Feed {
   std::vector<Value> values;
 };
 
+/// What a recipe without a head changes in the model's own DetectionOutput layer.
+struct LayerOverrides {
+  std::optional<float> conf;
+  std::optional<float> iou;
+  std::optional<int> max_candidates;
+  std::optional<int> max_det;
+};
+
 struct Recipe {
   /// What errors call it: a path, or `recipe "yolox-nano"`.
   std::string source;
@@ -75,6 +83,8 @@ struct Recipe {
   NmsSpec nms;
   /// If present, it takes the place of `head`.
   std::optional<CascadeSpec> cascade;
+  /// Present if the recipe has neither, and leaves the head to the model.
+  std::optional<LayerOverrides> overrides;
   /// The TOML that it was read from.
   std::string text;
 };

@@ -6,7 +6,9 @@
 
 #include "core/limits.h"
 #include "formats/caffe/catalog.h"
+#include "formats/caffe/notes.h"
 #include "formats/unique_names.h"
+#include "ops/ssd.h"
 
 namespace boxwright::caffe {
 namespace {
@@ -59,6 +61,8 @@ class NetImporter {
       with_context(describe, [&] { add_layer(*layer); });
     }
     name_blobs_and_outputs();
+    note_graph();
+    write_notes(notes_, model_.metadata);
     open_sizes();
     return std::move(model_);
   }
@@ -218,17 +222,26 @@ class NetImporter {
 
   /// This is how images were prepared for the net. It is no part of what the net computes.
   void note_transform(const TextField& transform) {
-    for (const char* name : {"mean_value", "scale"}) {
-      std::string list;
-      for (const float value : transform.reals(name)) {
-        list += fmt::format("{}{}", list.empty() ? "" : " ", value);
-      }
-      if (!list.empty()) model_.metadata[fmt::format("caffe.{}", name)] = list;
-    }
-    if (transform.has("mean_file"))
-      model_.metadata["caffe.mean_file"] = transform.text("mean_file");
+    if (transform.has("mean_value")) notes_.mean = transform.reals("mean_value");
+    if (transform.has("scale")) notes_.scale = transform.real("scale", {});
+    notes_.has_mean_file |= !transform.text("mean_file").empty();
     transform.ignore(
         {"mirror", "crop_size", "crop_h", "crop_w", "force_color", "force_gray", "resize_param"});
+  }
+
+  void note_graph() {
+    if (const Shape& shape = shape_of(graph().inputs()[0].value); shape.size() == 4) {
+      notes_.input_size = {static_cast<int>(shape[3]), static_cast<int>(shape[2])};
+    }
+    for (const Node& node : graph().nodes()) {
+      if (ops::is_prior_box(node)) {
+        notes_.has_sized_priors |= ops::prior_box_spec(node.attributes).img_w != 0;
+      } else if (ops::is_detection_output(node)) {
+        const ssd::DetectionOutputSpec spec = ops::detection_output_spec(node.attributes);
+        notes_.detection_output = {node.output()->name, spec.num_classes, spec.background_label_id,
+                                   spec.nms_threshold};
+      }
+    }
   }
 
   /// As in Caffe, a blob's name means its last version, and the blobs that nothing reads are the
@@ -265,6 +278,7 @@ class NetImporter {
   const TextField net_;
   const Weights* weights_;
   Model model_{.opsets = {{"", kLoweredOpset}}};
+  Notes notes_;
   std::vector<Version> versions_;
   /// By blob, an index into versions_.
   std::map<std::string, size_t> latest_;

@@ -1,0 +1,262 @@
+#include "detect/detection_output.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/error.h"
+#include "detect/configure.h"
+#include "detect/image_network.h"
+#include "detect/single_network.h"
+#include "formats/caffe/notes.h"
+#include "heads/ssd/detection_output.h"
+#include "ops/ssd.h"
+#include "recipe/find.h"
+
+namespace boxwright {
+namespace {
+
+using Metadata = std::map<std::string, std::string>;
+
+/// Our ids leave out the background, and Caffe's labels count it. `background` may be -1.
+int caffe_label_of(int id, int64_t background) {
+  return background >= 0 && id >= background ? id + 1 : id;
+}
+int class_id_of(int label, int64_t background) {
+  return background >= 0 && label > background ? label - 1 : label;
+}
+
+/// Throws unless the recipe's labels and the classes asked for fit the layer.
+std::vector<int> chosen_classes(const Recipe& recipe, const DetectorOptions& options,
+                                int64_t label_count, int64_t background) {
+  const int64_t count = label_count - (background >= 0 ? 1 : 0);
+  if (!recipe.labels.empty() && std::ssize(recipe.labels) != count) {
+    fail("DetectionOutput has {} classes{}, but labels names {}", count,
+         background >= 0 ? " besides the background" : "", recipe.labels.size());
+  }
+  return resolve_classes(options.classes, recipe.labels, count);
+}
+
+class DetectionOutputPipeline final : public Pipeline {
+ public:
+  /// `network` gives the layer's three inputs.
+  DetectionOutputPipeline(std::string context, Network network, ssd::DetectionOutputSpec spec,
+                          const Recipe& recipe, const DetectorOptions& options)
+      : context_(std::move(context)),
+        network_(std::move(network), recipe.input, options.imgsz),
+        spec_(spec),
+        labels_(recipe.labels) {
+    for (const int id :
+         chosen_classes(recipe, options, spec.num_classes, spec.background_label_id)) {
+      wanted_.push_back(caffe_label_of(id, spec.background_label_id));
+    }
+  }
+
+  Detections detect(const ImageView& image) const override {
+    const ImageNetwork::Result result = network_.run(image);
+    const auto width = static_cast<float>(result.transform.input.width);
+    const auto height = static_cast<float>(result.transform.input.height);
+    const ssd::ImageOutputs outputs = with_context(context_, [&] { return bind(result.outputs); });
+    Objects objects;
+    for (const auto& [label, score, box] : ssd::detect_image(outputs, spec_, wanted_)) {
+      objects.boxes.push_back({box.x1 * width, box.y1 * height, box.x2 * width, box.y2 * height});
+      objects.scores.push_back(score);
+      objects.class_ids.push_back(class_id_of(label, spec_.background_label_id));
+    }
+    move_to_image(objects, result.transform);
+    return to_detections(std::move(objects), {image.width, image.height}, labels_, false);
+  }
+
+  const std::vector<std::string>& labels() const override { return labels_; }
+
+ private:
+  ssd::ImageOutputs bind(std::span<const Tensor> tensors) const {
+    const ssd::DetectionSizes sizes = ops::detection_output_sizes(
+        tensors[0].shape(), tensors[1].shape(), tensors[2].shape(), spec_);
+    if (sizes.images != 1) fail("one image gave the results of {}", sizes.images);
+    const std::span<const float> priors = tensors[2].values<float>();
+    return {tensors[0].values<float>().data(),
+            tensors[1].values<float>().data(),
+            priors.data(),
+            priors.last(4 * sizes.priors).data(),
+            sizes.priors,
+            sizes.classes};
+  }
+
+  std::string context_;
+  ImageNetwork network_;
+  ssd::DetectionOutputSpec spec_;
+  std::vector<std::string> labels_;
+  /// Caffe's labels; empty for all.
+  std::vector<int> wanted_;
+};
+
+/// Null if the graph has none.
+Node* find_detection_output(Graph& graph) {
+  const auto count = std::ranges::count_if(graph.nodes(), ops::is_detection_output);
+  if (count > 1) {
+    fail(ErrorKind::unsupported, "it has {} DetectionOutput layers; keep only one in the prototxt",
+         count);
+  }
+  return count == 1 ? &*std::ranges::find_if(graph.nodes(), ops::is_detection_output) : nullptr;
+}
+
+/// A PriorBox may repeat the declared size, and would then give wrong boxes at any other. Returns
+/// whether none is left that states a size.
+bool let_priors_follow_input(Graph& graph, std::optional<ImageSize> declared) {
+  bool all_follow = true;
+  for (Node& node : graph.nodes()) {
+    if (!ops::is_prior_box(node)) continue;
+    const ssd::PriorBoxSpec spec = ops::prior_box_spec(node.attributes);
+    if (spec.img_w == 0) continue;
+    if (declared && !graph.inputs().empty() && spec.img_w == declared->width &&
+        spec.img_h == declared->height) {
+      node.attributes.erase("img_w");
+      node.attributes.erase("img_h");
+      graph.set_input(node, 1, graph.inputs().front().value);
+    } else {
+      all_follow = false;
+    }
+  }
+  return all_follow;
+}
+
+void settle_input_size(InputSpec& input, const caffe::Notes& notes,
+                       std::optional<ImageSize> imgsz) {
+  const std::optional<ImageSize>& declared = notes.input_size;
+  if (!input.size && input.resize != ResizeMode::none) input.size = declared;
+  const std::optional<ImageSize> size = imgsz ? imgsz : input.size;
+  if (notes.has_sized_priors && declared &&
+      (!size || size->width != declared->width || size->height != declared->height)) {
+    fail(
+        "its priors hold only for {}x{}; for another size, remove img_size, img_h and img_w from "
+        "the prototxt's PriorBox layers",
+        declared->width, declared->height);
+  }
+}
+
+caffe::Notes notes_with_layer(const Metadata& metadata) {
+  caffe::Notes notes = caffe::read_notes(metadata);
+  if (!notes.detection_output) {
+    fail("the recipe has no [head], and the model has no Caffe DetectionOutput to supply one");
+  }
+  return notes;
+}
+
+/// Puts the overrides into the model's layer and its notes. Returns the layer, or null if it has
+/// been spelled out.
+const Node* override_layer(Model& model, const LayerOverrides& overrides) {
+  caffe::Notes notes = notes_with_layer(model.metadata);
+  Node* layer = find_detection_output(model.graph);
+  if (layer == nullptr) return nullptr;
+  ssd::DetectionOutputSpec spec = ops::detection_output_spec(layer->attributes);
+  if (overrides.conf) spec.confidence_threshold = *overrides.conf;
+  if (overrides.iou) spec.nms_threshold = *overrides.iou;
+  if (overrides.max_det) spec.keep_top_k = *overrides.max_det;
+  if (overrides.max_candidates) spec.top_k = *overrides.max_candidates;
+  ssd::check(spec);
+  layer->attributes = ops::detection_output_operation(spec).attributes;
+  notes.detection_output->nms_threshold = spec.nms_threshold;
+  notes.has_sized_priors = !let_priors_follow_input(model.graph, notes.input_size);
+  caffe::write_notes(notes, model.metadata);
+  return layer;
+}
+
+/// Gives the recipe a head that reads the layer's rows, which are [1, 1, D, 7].
+void add_row_head(Recipe& recipe, const Metadata& metadata, const DetectorOptions& options) {
+  const caffe::Notes notes = notes_with_layer(metadata);
+  const caffe::Notes::DetectionOutput& layer = *notes.detection_output;
+  const LayerOverrides overrides = *std::exchange(recipe.overrides, std::nullopt);
+  settle_input_size(recipe.input, notes, options.imgsz);
+  chosen_classes(recipe, options, layer.class_count, layer.background);
+  const float iou = overrides.iou.value_or(layer.nms_threshold);
+  if (iou > layer.nms_threshold) {
+    fail(
+        "iou is {}, but the model already suppresses at {}; run the Caffe model itself, or export "
+        "it again with a recipe that has this iou",
+        iou, layer.nms_threshold);
+  }
+  const auto columns = [&](int first, int end) { return Field{{layer.top}, {first, end}}; };
+  recipe.head.class_ids = ClassIdSpec{columns(1, 2)};
+  if (layer.background >= 0) recipe.head.class_ids->background = layer.background;
+  recipe.head.scores = ScoreSpec{columns(2, 3)};
+  recipe.head.boxes = {columns(3, 7), BoxCoding::corners, BoxUnits::input};
+  recipe.selection.threshold = overrides.conf.value_or(0);
+  recipe.nms = {.kind = iou < layer.nms_threshold ? NmsKind::hard : NmsKind::none,
+                .iou = iou,
+                .per_class = true,
+                .max_det = overrides.max_det.value_or(INT_MAX)};
+}
+
+void cut_before(Graph& graph, const Node& layer) {
+  std::vector<Port> ports;
+  for (Value* input : layer.inputs()) {
+    if (input != nullptr) ports.push_back({input->name, input});
+  }
+  if (ports.size() != 3) fail("{} must have three inputs", layer.describe());
+  graph.set_outputs(std::move(ports));
+}
+
+std::optional<Recipe> recipe_from_transform(const Metadata& metadata) {
+  const caffe::Notes notes = caffe::read_notes(metadata);
+  if (!notes.detection_output || notes.has_mean_file || (notes.mean.empty() && !notes.scale)) {
+    return std::nullopt;
+  }
+  std::string mean = notes.mean.empty() ? "0" : "";
+  for (const float value : notes.mean) mean += fmt::format("{}{}", mean.empty() ? "" : ", ", value);
+  if (notes.mean.size() > 1) mean = "[" + mean + "]";
+  return parse_recipe(fmt::format("version = 1\n[input]\nresize = \"stretch\"\nchannels = \"bgr\"\n"
+                                  "mean = {}\ndivisor = {}\n",
+                                  mean, 1 / notes.scale.value_or(1)),
+                      "its transform_param");
+}
+
+}  // namespace
+
+Recipe recipe_of_model_or_transform(const std::filesystem::path& model, const Metadata& metadata) {
+  if (!has_recipe(model, metadata)) {
+    auto recipe = with_context(model.native(), [&] { return recipe_from_transform(metadata); });
+    if (recipe) return std::move(*recipe);
+  }
+  return recipe_of_model(model, metadata);
+}
+
+std::unique_ptr<Pipeline> make_detection_output(ModelSource& source, Recipe recipe,
+                                                const DetectorOptions& options) {
+  LayerOverrides& overrides = *recipe.overrides;
+  if (options.conf) overrides.conf = options.conf;
+  if (options.iou) overrides.iou = options.iou;
+  if (options.max_det) overrides.max_det = options.max_det;
+
+  const std::string context = fmt::format("{} with {}", source.name(), recipe.source);
+  Model* model = source.has_runner() ? nullptr : &source.model();
+  const Node* layer = with_context(
+      context, [&] { return model != nullptr ? override_layer(*model, overrides) : nullptr; });
+  if (layer == nullptr) {
+    with_context(context, [&] { add_row_head(recipe, source.metadata(), options); });
+    return make_single_network(source, recipe, options);
+  }
+
+  const ssd::DetectionOutputSpec spec = ops::detection_output_spec(layer->attributes);
+  with_context(context, [&] {
+    settle_input_size(recipe.input, caffe::read_notes(model->metadata), options.imgsz);
+    cut_before(model->graph, *layer);
+  });
+  Network network = source.open();
+  return with_context(context, [&] {
+    return std::make_unique<DetectionOutputPipeline>(context, std::move(network), spec, recipe,
+                                                     options);
+  });
+}
+
+void prepare_detection_output_for_export(Model& model, Recipe& recipe) {
+  LayerOverrides built_in = *recipe.overrides;
+  if (const Node* layer = find_detection_output(model.graph); layer != nullptr && built_in.conf) {
+    // A stricter threshold is left to the head, where it can still be changed.
+    const float own = ops::detection_output_spec(layer->attributes).confidence_threshold;
+    built_in.conf = std::min(*built_in.conf, own);
+  }
+  override_layer(model, built_in);
+  add_row_head(recipe, model.metadata, {});
+}
+
+}  // namespace boxwright

@@ -1,0 +1,168 @@
+"""A deploy file's DetectionOutput as the Detector's head."""
+
+import numpy as np
+import pytest
+
+import boxwright as bw
+from caffe_cases import CENTERED, nms
+from caffe_nets import VARIANCES, small_ssd
+from optimize_support import open_in_onnxruntime, optimize_checked
+from test_reference_outputs import networks_of, run_and_check
+
+INPUT = (
+    'version = 1\n{labels}[input]\nresize = "stretch"\nchannels = "bgr"\nmean = 128\ndivisor = 64\n'
+)
+RECIPE = INPUT.format(labels='labels = ["a", "b", "c"]\n')
+LAYER = CENTERED + nms()
+
+
+def picture(width=32, height=24):
+    return np.random.default_rng(2).integers(0, 256, (height, width, 3), np.uint8)
+
+
+def save(folder, options=LAYER, recipe=RECIPE, name="net", **net_options):
+    (folder / f"{name}.toml").write_text(recipe)
+    return small_ssd(options, **net_options).save(folder, name)
+
+
+def rows_of(path, image):
+    """What the whole graph gives, best first and in pixels."""
+    x = (image[None, :, :, ::-1].transpose(0, 3, 1, 2) - np.float32(128)) / 64
+    rows = bw.InferenceSession(path).run(None, {"data": x})[0][0, 0]
+    rows[:, 3:] *= image.shape[1::-1] * 2
+    return rows[np.argsort(-rows[:, 2], kind="stable")]
+
+
+def assert_finds(found, rows, first_label=1):
+    assert len(rows) > 0
+    assert found.class_id.tolist() == (rows[:, 1] - first_label).tolist()
+    np.testing.assert_allclose(found.confidence, rows[:, 2], atol=1e-5)
+    np.testing.assert_allclose(found.xyxy, rows[:, 3:], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "section", "layer"),
+    [
+        ({}, "", {}),
+        ({"conf": 0.05, "max_det": 90}, "conf = 0.9", {"confidence": 0.05, "keep_top_k": 90}),
+        ({"iou": 0.8}, "", {"threshold": 0.8}),
+        ({}, "iou = 0.1\nmax_det = 7", {"threshold": 0.1, "keep_top_k": 7}),
+        ({}, "conf = 0.3\nmax_candidates = 3", {"confidence": 0.3, "top_k": 3}),
+    ],
+)
+def test_options_and_recipe_take_the_place_of_the_layers_settings(
+    tmp_path, options, section, layer
+):
+    detector = bw.Detector(save(tmp_path, recipe=f"{RECIPE}[nms]\n{section}"), **options)
+    edited = save(tmp_path, CENTERED + nms(**layer), name="edited")
+    assert_finds(detector(picture()), rows_of(edited, picture()))
+
+
+def test_classes_are_chosen_before_the_best_are_kept(tmp_path):
+    found = bw.Detector(save(tmp_path), classes=["b"], max_det=4)(picture())
+    rows = rows_of(save(tmp_path, CENTERED + nms(keep_top_k=-1), name="all"), picture())
+    assert_finds(found, rows[rows[:, 1] == 2][:4])
+    assert found.labels == ["b"] * 4
+
+
+@pytest.mark.parametrize("background", [3, -1])
+def test_the_background_may_be_last_or_absent(tmp_path, background):
+    path = save(tmp_path, f"background_label_id: {background} " + nms(), INPUT.format(labels=""))
+    bw.optimize(path, tmp_path / "net.onnx")
+    for model in (path, tmp_path / "net.onnx"):
+        assert_finds(bw.Detector(model)(picture()), rows_of(path, picture()), first_label=0)
+
+
+@pytest.mark.parametrize("stated", ["", "img_w: 32 img_h: 24"])
+def test_priors_follow_imgsz(tmp_path, stated):
+    path = save(tmp_path, prior=f"{VARIANCES} step: 4 {stated}")
+    following = save(tmp_path, prior=f"{VARIANCES} step: 4", name="following")
+    image = picture(40, 56)
+    assert_finds(bw.Detector(path, imgsz=(40, 56))(image), rows_of(following, image))
+
+
+def test_transform_param_stands_in_for_a_recipe(tmp_path):
+    net = small_ssd(CENTERED + nms())
+    with pytest.raises(bw.Error, match="no recipe"):
+        bw.Detector(net.save(tmp_path))
+    transform = "transform_param { mean_value: 128 scale: 0.015625 } detection_output_param"
+    net.text = net.text.replace("detection_output_param", transform)
+    path = net.save(tmp_path)
+    assert_finds(bw.Detector(path)(picture()), rows_of(path, picture()))
+    (tmp_path / "net.toml").write_text(RECIPE)
+    assert set(bw.Detector(path)(picture()).labels) <= {"a", "b", "c"}
+
+
+def test_an_exported_model_detects_here_and_in_another_runtime(tmp_path):
+    path, exported = save(tmp_path), tmp_path / "net.onnx"
+    bw.optimize(path, exported)
+    rows = rows_of(path, picture())
+    assert_finds(bw.Detector(exported)(picture()), rows)
+    assert_finds(bw.Detector(exported, runner=open_in_onnxruntime(exported))(picture()), rows)
+    conf = float(rows[9:11, 2].mean())
+    assert_finds(bw.Detector(exported, conf=conf)(picture()), rows[:10])
+    assert len(bw.Detector(exported, iou=0.01)(picture()).xyxy) < len(rows)
+    assert bw.Detector(exported, conf=1)(picture()).xyxy.shape == (0, 4)
+    with pytest.raises(bw.Error, match=r"already suppresses at 0\.45"):
+        bw.Detector(exported, iou=0.6)
+
+
+@pytest.mark.parametrize("end_to_end", [False, True])
+def test_a_recipe_goes_into_the_export(tmp_path, end_to_end):
+    path = save(tmp_path, recipe=f"{RECIPE}[nms]\nconf = 0.3\niou = 0.7\nmax_det = 40")
+    exported = tmp_path / "exported.onnx"
+    assert optimize_checked(
+        path, exported, recipe=tmp_path / "net.toml", end_to_end=end_to_end
+    ).verified
+    image = picture(50, 70)
+    want, got = bw.Detector(path)(image), bw.Detector(exported)(image)
+    assert len(want.labels) > 25
+    assert got.labels == want.labels
+    np.testing.assert_allclose(got.xyxy, want.xyxy, atol=1e-3)
+    if end_to_end:
+        boxes, _, classes = open_in_onnxruntime(exported).run(None, {"image": image[None]})
+        assert classes.tolist() == want.class_id.tolist()
+        np.testing.assert_allclose(boxes, want.xyxy, atol=1e-3)
+
+
+def test_what_does_not_fit_is_explained(tmp_path):
+    with pytest.raises(bw.Error, match="3 classes besides the background, but labels names 1"):
+        bw.Detector(save(tmp_path), recipe="yufacedetectnet-caffe")
+    with pytest.raises(bw.Error, match=r"nms\.plus_one needs a \[head\]"):
+        bw.Detector(save(tmp_path, recipe=RECIPE + "[nms]\nplus_one = true"))
+    with pytest.raises(bw.Error, match="priors hold only for 32x24"):
+        bw.Detector(save(tmp_path, prior="img_size: 300"), imgsz=64)
+    path = save(tmp_path)
+    path.write_text(path.read_text().rpartition("layer {")[0])
+    with pytest.raises(bw.Error, match=r"no \[head\], and the model has no Caffe DetectionOutput"):
+        bw.Detector(path)
+
+
+def test_mtcnn_matches_its_reference_before_and_after_export(shared, tmp_path):
+    for path, feeds, outputs in networks_of(shared / "models" / "mtcnn-caffe"):
+        assert optimize_checked(path, tmp_path / "net.onnx").verified
+        run_and_check(bw.InferenceSession(path), feeds, outputs)
+        run_and_check(open_in_onnxruntime(tmp_path / "net.onnx"), feeds, outputs)
+
+
+def test_yufacedetectnet_matches_its_reference_before_and_after_export(shared, tmp_path):
+    ((path, feeds, outputs),) = networks_of(shared / "models" / "yufacedetectnet-caffe")
+    (_, rows), *inner = outputs
+    names = [output["name"] for output, _ in inner]
+    run_and_check(bw.InferenceSession(path, outputs=names), feeds, inner)
+
+    exported = tmp_path / "net.onnx"
+    assert optimize_checked(path, exported).verified
+    rows = rows[:, :, rows[0, 0, :, 2] > 0]  # OpenCV pads its result with zeros.
+    for session in (bw.InferenceSession(path), open_in_onnxruntime(exported)):
+        np.testing.assert_allclose(session.run(None, feeds)[0], rows, atol=1e-5)
+
+    photo = shared / "images" / "apollo1_crew.jpg"
+    want, got = (bw.Detector(m, recipe="yufacedetectnet-caffe")(photo) for m in (path, exported))
+    assert len(want.xyxy) >= 3
+    np.testing.assert_allclose(got.xyxy, want.xyxy, atol=0.01)
+
+
+def test_bench_uses_the_declared_size(shared, command):
+    result = command("bench", shared / "models" / "mtcnn-caffe" / "det2.prototxt", "--runs", 1)
+    assert "data float32[1, 3, 24, 24]" in result.stdout, result.stderr
