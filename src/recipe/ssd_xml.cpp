@@ -105,8 +105,9 @@ class DetectorKeys {
     std::string_view digits = take(name);
     if (digits.starts_with('+')) digits.remove_prefix(1);
     double value = 0;
-    const char* end = digits.data() + digits.size();
-    const auto parsed = std::from_chars(digits.data(), end, value);
+    const char* start = digits.data();
+    const char* end = start + digits.size();
+    const auto parsed = std::from_chars(start, end, value);
     if (parsed.ec != std::errc{} || parsed.ptr != end || std::isnan(value) || value < low ||
         value > high) {
       refuse(name, wanted);

@@ -149,7 +149,7 @@ void check(const DetectionOutputSpec& spec) {
   if (!(spec.nms_threshold >= 0)) {
     fail("nms_threshold must be at least 0, but is {}", spec.nms_threshold);
   }
-  if (!(spec.eta > 0 && spec.eta <= 1)) {
+  if (std::isnan(spec.eta) || spec.eta <= 0 || spec.eta > 1) {
     fail("eta must be above 0 and at most 1, but is {}", spec.eta);
   }
   if (spec.top_k < -1 || spec.keep_top_k < -1) {
