@@ -327,7 +327,7 @@ def test_refusals_write_nothing(tmp_path, recipe, options, message):
     assert not (tmp_path / "out.onnx").exists()
 
 
-QUICK = ["blazeface-nms", "ultraface-slim-320-raw", "yunet-n-dynamic"]
+QUICK = ["blazeface-nms", "ultraface-slim-320-raw"]
 SLOW = [
     "faceboxes",
     "fastestdet",
@@ -338,6 +338,7 @@ SLOW = [
     "ultraface-rfb-320",
     "yolov8-lite-t-face",
     "yolox-nano",
+    "yunet-n-dynamic",
     "yunet-s-640",
 ]
 

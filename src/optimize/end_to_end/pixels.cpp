@@ -42,37 +42,52 @@ Taps taps_along(int axis, Expr source_size, Expr result_size) {
   const Expr first = cast(floor, DataType::int64);
   const auto weight = [&](Expr share) {
     const Expr whole = cast(apply("Round", share * 2048), DataType::int32);
-    return reshape(whole, axis == kWidthAxis ? Ints{-1, 1} : Ints{-1, 1, 1});
+    return axis == kWidthAxis ? reshape(whole, {-1, 1, 1}) : whole;
   };
   return {{max(first, 0), min(first + 1, last)},
           {weight(fraction.builder->scalar(1, DataType::float32) - fraction), weight(fraction)}};
 }
 
-/// OpenCV's fixed-point INTER_LINEAR. ONNX's Resize rounds differently, by enough to tip scores
-/// over a threshold, and would first need the whole image as floats.
+/// OpenCV's fixed-point INTER_LINEAR, from [height, width, 3] to [width, 3, height]. In that order
+/// every step works on long runs, and not on three bytes at a time. ONNX's Resize rounds
+/// differently, by enough to tip scores over a threshold.
 Expr resize(Expr image, const Placed& placed) {
   const Taps rows = taps_along(kHeightAxis, y_of(placed.image), y_of(placed.resized));
   const Taps columns = taps_along(kWidthAxis, x_of(placed.image), x_of(placed.resized));
-  const auto weighted_row = [&](int i) {
-    const Expr row = gather(image, rows.positions[i], kHeightAxis);
-    const auto weighted_pixel = [&](int j) {
-      return cast(gather(row, columns.positions[j], kWidthAxis), DataType::int32) *
-             columns.weights[j];
+  const auto weighted_rows = [&](int i) {
+    const Expr chosen = transpose(gather(image, rows.positions[i]), {1, 2, 0});
+    const auto weighted_columns = [&](int j) {
+      return cast(gather(chosen, columns.positions[j]), DataType::int32) * columns.weights[j];
     };
-    const Expr left = weighted_pixel(0);
-    return (left + weighted_pixel(1)) / 16 * rows.weights[i] / 65536;
+    const Expr left = weighted_columns(0);
+    return (left + weighted_columns(1)) / 16 * rows.weights[i] / 65536;
   };
-  const Expr top = weighted_row(0);
-  return (top + weighted_row(1) + 2) / 4;
+  const Expr top = weighted_rows(0);
+  return (top + weighted_rows(1) + 2) / 4;
 }
 
-Expr pad(Expr pixels, const Placed& placed, uint8_t value) {
+/// The image at the size that it has within the input: bytes, with the three axes of `spec.layout`.
+Expr resize_and_arrange(Expr image, const Placed& placed, const InputSpec& spec) {
+  const bool is_planar = spec.layout == InputLayout::nchw;
+  const auto in_order = [&](Expr pixels, int64_t axis) {
+    const bool is_bgr = spec.channels == ChannelOrder::bgr;
+    return is_bgr ? gather(pixels, image.builder->ints({2, 1, 0}), axis) : pixels;
+  };
+  const Expr pixels = squeeze(image, 0);
+  if (!spec.size)
+    return is_planar ? in_order(transpose(pixels, {2, 0, 1}), 0) : in_order(pixels, 2);
+  const Expr resized = in_order(cast(resize(pixels, placed), DataType::uint8), 1);
+  return transpose(resized, is_planar ? Ints{1, 2, 0} : Ints{2, 0, 1});
+}
+
+Expr pad(Expr pixels, const Placed& placed, const InputSpec& spec) {
   Builder& b = *pixels.builder;
   const Expr none = b.ints({0});
   const Expr before = swapped(placed.offset);
   const Expr after = swapped(placed.input - placed.resized - placed.offset);
-  return b.add("Pad", {pixels, concat({none, before, none, none, after, none}),
-                       b.scalar(value, pixels.type())});
+  const Expr pads = spec.layout == InputLayout::nchw ? concat({none, before, none, after})
+                                                     : concat({before, none, after, none});
+  return b.add("Pad", {pixels, pads, b.scalar(spec.pad_value, pixels.type())});
 }
 
 }  // namespace
@@ -107,17 +122,17 @@ Placed place(Expr image, const InputSpec& spec) {
 
 Expr prepare_pixels(Expr image, const Placed& placed, const InputSpec& spec) {
   Builder& b = *image.builder;
-  Expr pixels = cast(spec.size ? resize(image, placed) : image, DataType::float32);
-  if (spec.resize != ResizeMode::stretch) pixels = pad(pixels, placed, spec.pad_value);
-  // Runtimes cannot work this out, and the network runs faster where they know it.
+  const bool is_planar = spec.layout == InputLayout::nchw;
+  Expr pixels = cast(resize_and_arrange(image, placed, spec), DataType::float32);
+  if (spec.resize != ResizeMode::stretch) pixels = pad(pixels, placed, spec);
+  // Runtimes cannot work a fixed size out, and the network runs faster where they know it.
   if (const auto size = fixed_input_size(spec)) {
-    pixels = reshape(pixels, {1, size->height, size->width, 3});
+    const auto [width, height] = *size;
+    pixels = reshape(pixels, is_planar ? Ints{1, 3, height, width} : Ints{1, height, width, 3});
+  } else {
+    pixels = unsqueeze(pixels, 0);
   }
 
-  const bool is_planar = spec.layout == InputLayout::nchw;
-  if (is_planar) pixels = transpose(pixels, {0, 3, 1, 2});
-  if (spec.channels == ChannelOrder::bgr)
-    pixels = gather(pixels, b.ints({2, 1, 0}), is_planar ? 1 : 3);
   const auto per_channel = [&](const Floats& values) {
     return reshape(b.floats(values), is_planar ? Ints{3, 1, 1} : Ints{3});
   };
