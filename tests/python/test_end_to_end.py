@@ -365,3 +365,23 @@ def test_real_models_give_the_same_boxes_in_onnxruntime(shared, tmp_path, name):
         assert_same_objects(as_table(again(pixels)), want)
         total += len(want)
     assert total > 0
+
+
+def test_a_network_that_boxwright_cannot_run_is_exported_with_a_warning(tmp_path):
+    path = save_network(tmp_path / "network.onnx", FIXED, [(8, 7, 7)])
+    model = onnx.load(path)
+    model.graph.node[-1].output[0] = "table"
+    model.graph.node.append(
+        helper.make_node("FastGelu", ["table"], ["out0"], domain="com.microsoft")
+    )
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    onnx.save(model, path)
+    path.with_suffix(".toml").write_text(f"version = 1\n[input]\n{STRETCH}[head]\n{PLAIN_HEAD}")
+    report = bw.optimize(path, tmp_path / "out.onnx", end_to_end=True)
+    assert not report.verified
+    assert "head were not verified" in report.warnings[-1]
+
+    pixels = np.random.default_rng(0).integers(0, 256, (30, 50, 3), np.uint8)
+    want = as_table(bw.Detector(path, runner=open_in_onnxruntime(path))(pixels))
+    assert len(want) > 1
+    assert_same_objects(run_export(open_in_onnxruntime(tmp_path / "out.onnx"), pixels), want)

@@ -126,7 +126,8 @@ std::optional<std::string> run_trial(const Model& network, const Recipe& recipe,
   const Rows got = rows_of(std::span(all).first(result_count));
   const bool has_scores = recipe.head.scores.has_value();
   if (!mostly_within(want, got, has_scores) || !mostly_within(got, want, has_scores)) {
-    report_fault(fmt::format("finds {} boxes that are not Detector's {}", got.size(), want.size()),
+    report_fault(fmt::format("and Detector find different boxes ({} and {} of them)", got.size(),
+                             want.size()),
                  size);
   }
   return std::nullopt;

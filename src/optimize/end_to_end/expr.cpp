@@ -102,9 +102,7 @@ Expr squeeze(Expr x, int64_t axis) { return apply("Squeeze", x, x.builder->ints(
 Expr flatten(Expr x, int64_t axis) { return x.builder->add("Flatten", {x}, {{"axis", axis}}); }
 
 Expr sum(Expr x) {
-  // ONNX Runtime misreads a negative axis when the input is empty.
-  const int64_t last = std::ssize(x.value->type.shape.value()) - 1;
-  return x.builder->add("ReduceSum", {x, x.builder->ints({last})}, {{"keepdims", int64_t{0}}});
+  return x.builder->add("ReduceSum", {x, x.builder->ints({-1})}, {{"keepdims", int64_t{0}}});
 }
 
 }  // namespace boxwright::optimizer::end_to_end
