@@ -72,14 +72,14 @@ class PackedBlock {
 
  public:
   static size_t scratch_bytes(const BorderAlign& call) {
-    return kBorders * ((call.pool_size + 1) * sizeof(SampleTaps<T>) + plane_size(call) * sizeof(T));
+    return (call.pool_size + 1) * sizeof(SampleTaps<T>) + kBorders * plane_size(call) * sizeof(T);
   }
 
   PackedBlock(const ChannelBlock<T>& block, void* scratch)
       : block_(block),
         call_(block.call),
         taps_(static_cast<SampleTaps<T>*>(scratch)),
-        planes_(reinterpret_cast<T*>(taps_ + kBorders * (call_.pool_size + 1))) {}
+        planes_(reinterpret_cast<T*>(taps_ + call_.pool_size + 1)) {}
 
   void forward() {
     for (int border = 0; border < kBorders; ++border) {
@@ -89,7 +89,7 @@ class PackedBlock {
     for (int64_t box = 0; box < call_.box_count; box += kTileBoxes) {
       load_boxes(box);
       for (int border = 0; border < kBorders; ++border) {
-        locate_samples(border, taps_, 1);
+        border % 2 == 0 ? locate_samples<0>(border) : locate_samples<1>(border);
         take_maxima(border);
       }
       transfer_tile<Transfer::store>(box);
@@ -102,15 +102,14 @@ class PackedBlock {
       load_boxes(box);
       transfer_tile<Transfer::load>(box);
       for (int border = 0; border < kBorders; ++border) {
-        locate_samples(border, taps_ + border, kBorders);
+        border % 2 == 0 ? spread_gradients<0>(border) : spread_gradients<1>(border);
       }
-      spread_gradients();
     }
     for (int border = 0; border < kBorders; ++border) transfer_plane<Transfer::store>(border);
   }
 
  private:
-  /// One more line follows the cells. Samples outside the map read zeros there, or add to it.
+  /// One more line follows the cells. Samples outside the map read zeros there.
   static int64_t plane_size(const BorderAlign& call) {
     return (call.height * call.width + 1) * kLine<T>;
   }
@@ -157,21 +156,17 @@ class PackedBlock {
             {hn::Sub(one, fraction), fraction}};
   }
 
-  void locate_samples(int border, SampleTaps<T>* first, int64_t stride) {
-    const int start = border / 2 * 2;
-    border % 2 == 0 ? walk_along<0>(start, first, stride) : walk_along<1>(start, first, stride);
-  }
-
-  /// As BorderWalk, for every box of the tile: along x (0) or y (1), from the corner at `start`.
+  /// As BorderWalk, for every box of the tile: along x (0) or y (1).
   template <int kAxis>
-  HWY_NOINLINE void walk_along(int start, SampleTaps<T>* first, int64_t stride) {
+  HWY_NOINLINE void locate_samples(int border) {
+    const int start = border / 2 * 2;
     const D d;
     const hn::Rebind<int32_t, D> di;
     const V sizes[2] = {hn::Set(d, static_cast<T>(call_.width)),
                         hn::Set(d, static_cast<T>(call_.height))};
     const V strides[2] = {hn::Set(d, kLine<T>), hn::Mul(sizes[0], hn::Set(d, kLine<T>))};
     const V spare_line = hn::Mul(sizes[1], strides[1]);
-    SampleTaps<T>* const end = first + (call_.pool_size + 1) * stride;
+    SampleTaps<T>* const end = taps_ + call_.pool_size + 1;
 
     for (int64_t box = 0; box < box_count_; box += kLanes<D>) {
       const auto coordinate = [&](int index) HWY_ATTR { return hn::Load(d, boxes_[index] + box); };
@@ -180,7 +175,7 @@ class PackedBlock {
       V position = coordinate(start + kAxis);
       const V step = hn::Div(hn::Sub(coordinate(2 - start + kAxis), position),
                              hn::Set(d, static_cast<T>(call_.pool_size)));
-      for (SampleTaps<T>* taps = first; taps != end; taps += stride) {
+      for (SampleTaps<T>* taps = taps_; taps != end; ++taps) {
         const AxisTaps moving = locate(position, sizes[kAxis], strides[kAxis]);
         const AxisTaps& column = kAxis == 0 ? moving : fixed;
         const AxisTaps& row = kAxis == 0 ? fixed : moving;
@@ -251,42 +246,144 @@ class PackedBlock {
     }
   }
 
-  /// Channels differ in their winners, so every sample adds, with zeros where it lost. Successive
-  /// samples share cells, so the borders take turns, and none waits for its own last store.
-  HWY_NOINLINE void spread_gradients() {
-    const D d;
-    T* const planes[kBorders] = {plane(0), plane(1), plane(2), plane(3)};
-    const SampleTaps<T>* const first = taps_;
-    const SampleTaps<T>* const end = first + kBorders * (call_.pool_size + 1);
+  /// What one border of one box adds to the two rows, or columns, of cells that it runs between.
+  struct alignas(64) Shares {
+    /// Per channel, the first of the two cells along the border that get a share.
+    T cell[kLine<T>];
+    /// By the side of the border, and then that cell and the next.
+    T amounts[2][2][kLine<T>];
+  };
+  static constexpr T kNoCell = -2;
+
+  /// What a tile's borders have in common across channels.
+  struct Reaches {
+    alignas(64) T step[kTileBoxes];
+    alignas(64) T side_offsets[2][kTileBoxes];
+    alignas(64) T side_weights[2][kTileBoxes];
+    /// The cells along the border that any sample touches: none, if it runs outside the map.
+    alignas(64) T first[kTileBoxes];
+    alignas(64) T last[kTileBoxes];
+  };
+
+  int64_t size_along(int axis) const { return axis == 0 ? call_.width : call_.height; }
+  int64_t stride_along(int axis) const { return axis == 0 ? kLine<T> : call_.width * kLine<T>; }
+
+  template <int kAxis>
+  HWY_NOINLINE void spread_gradients(int border) {
+    Reaches reaches;
+    find_reaches<kAxis>(border / 2 * 2, reaches);
+    // Apart from the loops below, whose unpredictable ends would keep boxes from overlapping.
+    Shares shares[kTileBoxes];
     for (int64_t box = 0; box < box_count_; ++box) {
-      for (int64_t lane = 0; lane < kLine<T>; lane += kLanes<D>) {
-        V gradients[kBorders];
-        V winners[kBorders];
-        BOXWRIGHT_UNROLL
-        for (int border = 0; border < kBorders; ++border) {
-          gradients[border] = hn::Load(d, maxima_ + (box * kBorders + border) * kLine<T> + lane);
-          winners[border] = hn::Load(d, argmax_ + (box * kBorders + border) * kLine<T> + lane);
-        }
-        V sample = hn::Zero(d);
-        for (const SampleTaps<T>* taps = first; taps != end; taps += kBorders) {
-          BOXWRIGHT_UNROLL
-          for (int border = 0; border < kBorders; ++border) {
-            const V won = hn::IfThenElseZero(hn::Eq(winners[border], sample), gradients[border]);
-            scatter(won, planes[border] + lane, taps[border], box);
-          }
-          sample = hn::Add(sample, hn::Set(d, 1));
-        }
+      share_out<kAxis>(border, box, reaches, shares[box]);
+    }
+    for (int64_t box = 0; box < box_count_; ++box) {
+      T* const sides[2] = {plane(border) + static_cast<int64_t>(reaches.side_offsets[0][box]),
+                           plane(border) + static_cast<int64_t>(reaches.side_offsets[1][box])};
+      const auto first = static_cast<int64_t>(reaches.first[box]);
+      const auto last = static_cast<int64_t>(reaches.last[box]);
+      if (last - first < kLanes<D> * 3 / 2) {
+        add_by_cells(shares[box], sides, stride_along(kAxis), first, last);
+      } else {
+        add_by_channels(shares[box], sides, stride_along(kAxis), last);
       }
     }
   }
 
-  static HWY_INLINE void scatter(V gradient, T* cells, const SampleTaps<T>& taps, int64_t box) {
+  template <int kAxis>
+  HWY_INLINE void find_reaches(int start, Reaches& reaches) const {
     const D d;
-    BOXWRIGHT_UNROLL
-    for (int corner = 0; corner < kCorners; ++corner) {
-      T* cell = cells + taps.offsets[corner][box];
-      const V share = hn::Mul(gradient, hn::Set(d, taps.weights[corner][box]));
-      hn::Store(hn::Add(hn::Load(d, cell), share), d, cell);
+    const V one = hn::Set(d, 1);
+    const V size = hn::Set(d, static_cast<T>(size_along(kAxis)));
+    for (int64_t box = 0; box < box_count_; box += kLanes<D>) {
+      const auto coordinate = [&](int index) HWY_ATTR { return hn::Load(d, boxes_[index] + box); };
+      const AxisTaps across =
+          locate(coordinate(start + 1 - kAxis), hn::Set(d, static_cast<T>(size_along(1 - kAxis))),
+                 hn::Set(d, static_cast<T>(stride_along(1 - kAxis))));
+      V position = coordinate(start + kAxis);
+      const V step = hn::Div(hn::Sub(coordinate(2 - start + kAxis), position),
+                             hn::Set(d, static_cast<T>(call_.pool_size)));
+      const AxisTaps from = locate(position, size, one);
+      for (int64_t i = 0; i < call_.pool_size; ++i) position = hn::Add(position, step);
+      const AxisTaps to = locate(position, size, one);
+
+      hn::Store(step, d, reaches.step + box);
+      for (int side = 0; side < 2; ++side) {
+        hn::Store(across.offsets[side], d, reaches.side_offsets[side] + box);
+        hn::Store(across.weights[side], d, reaches.side_weights[side] + box);
+      }
+      hn::Store(hn::Min(from.offsets[0], to.offsets[0]), d, reaches.first + box);
+      hn::Store(hn::IfThenElse(across.inside, hn::Max(from.offsets[1], to.offsets[1]), hn::Neg(one)),
+                d, reaches.last + box);
+    }
+  }
+
+  /// Walks each channel to its own winner.
+  template <int kAxis>
+  HWY_INLINE void share_out(int border, int64_t box, const Reaches& reaches, Shares& shares) const {
+    const D d;
+    const V one = hn::Set(d, 1);
+    const V step = hn::Set(d, reaches.step[box]);
+    for (int64_t lane = 0; lane < kLine<T>; lane += kLanes<D>) {
+      const int64_t at = (box * kBorders + border) * kLine<T> + lane;
+      const V winner = hn::Load(d, argmax_ + at);
+      V position = hn::Set(d, boxes_[border / 2 * 2 + kAxis][box]);
+      V sample = hn::Zero(d);
+      for (int64_t i = 0; i < call_.pool_size; ++i, sample = hn::Add(sample, one)) {
+        position = hn::Add(position, hn::IfThenElseZero(hn::Lt(sample, winner), step));
+      }
+      const AxisTaps along = locate(position, hn::Set(d, static_cast<T>(size_along(kAxis))), one);
+      hn::Store(hn::IfThenElse(along.inside, along.offsets[0], hn::Set(d, kNoCell)), d,
+                shares.cell + lane);
+      const V gradient = hn::Load(d, maxima_ + at);
+      const auto at_edge = hn::Eq(along.offsets[0], along.offsets[1]);
+      BOXWRIGHT_UNROLL
+      for (int side = 0; side < 2; ++side) {
+        const V weight = hn::Set(d, reaches.side_weights[side][box]);
+        const V low = hn::Mul(gradient, hn::Mul(weight, along.weights[0]));
+        const V high = hn::Mul(gradient, hn::Mul(weight, along.weights[1]));
+        // There the next cell is the same one, and its share is zero or NaN.
+        hn::Store(hn::IfThenElse(at_edge, hn::Add(low, high), low), d,
+                  shares.amounts[side][0] + lane);
+        hn::Store(high, d, shares.amounts[side][1] + lane);
+      }
+    }
+  }
+
+  /// Visits each cell of a short border once, with zeros for the channels that won elsewhere.
+  static HWY_INLINE void add_by_cells(const Shares& shares, T* const (&sides)[2], int64_t stride,
+                                      int64_t first, int64_t last) {
+    const D d;
+    for (int64_t lane = 0; lane < kLine<T>; lane += kLanes<D>) {
+      const auto load = [&](const T* line) HWY_ATTR { return hn::Load(d, line + lane); };
+      const V cells = load(shares.cell);
+      const V own[2] = {load(shares.amounts[0][0]), load(shares.amounts[1][0])};
+      const V next[2] = {load(shares.amounts[0][1]), load(shares.amounts[1][1])};
+      V cell = hn::Set(d, static_cast<T>(first));
+      auto follows = hn::FirstN(d, 0);
+      for (int64_t i = first; i <= last; ++i, cell = hn::Add(cell, hn::Set(d, 1))) {
+        const auto here = hn::Eq(cells, cell);
+        BOXWRIGHT_UNROLL
+        for (int side = 0; side < 2; ++side) {
+          T* sum = sides[side] + i * stride + lane;
+          const V amount = hn::IfThenElse(here, own[side], hn::IfThenElseZero(follows, next[side]));
+          hn::Store(hn::Add(hn::Load(d, sum), amount), d, sum);
+        }
+        follows = here;
+      }
+    }
+  }
+
+  static HWY_INLINE void add_by_channels(const Shares& shares, T* const (&sides)[2], int64_t stride,
+                                         int64_t last) {
+    for (int64_t lane = 0; lane < kLine<T>; ++lane) {
+      const auto cell = static_cast<int64_t>(shares.cell[lane]);
+      if (cell < 0) continue;
+      for (int side = 0; side < 2; ++side) {
+        T* sum = sides[side] + cell * stride + lane;
+        sum[0] += shares.amounts[side][0][lane];
+        if (cell < last) sum[stride] += shares.amounts[side][1][lane];
+      }
     }
   }
 
