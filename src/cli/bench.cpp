@@ -97,8 +97,9 @@ std::string format_profile(const std::vector<StepProfile>& steps) {
   StepProfile total;
   std::map<std::string, StepProfile> by_kernel;
   for (const StepProfile& step : steps) {
-    // An epilogue follows the kernel's own name after a plus.
-    for (StepProfile* sum : {&total, &by_kernel[step.kernel.substr(0, step.kernel.find(" +"))]}) {
+    // An epilogue, or the steps of a chain, follow the name.
+    for (StepProfile* sum :
+         {&total, &by_kernel[step.kernel.substr(0, step.kernel.find_first_of("+(") - 1)]}) {
       sum->seconds += step.seconds;
       sum->multiply_adds += step.multiply_adds;
     }

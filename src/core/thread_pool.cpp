@@ -94,7 +94,7 @@ class ThreadPool::Workers {
 
   void release() { held_ = false; }
 
-  void run(int count, const void* task, void (*call)(const void*, int)) {
+  void run(int count, const void* task, void (*call)(const void*, int, int)) {
     task_ = task;
     call_ = call;
     unfinished_ = count;
@@ -110,7 +110,7 @@ class ThreadPool::Workers {
     for (size_t i = 0; i < ranges_.size(); ++i) {
       TaskRange& range = ranges_[(own + i) % ranges_.size()];
       for (int task = range.claim(); task >= 0; task = range.claim()) {
-        call_(task_, task);
+        call_(task_, task, static_cast<int>(own));
         --unfinished_;
       }
     }
@@ -145,7 +145,7 @@ class ThreadPool::Workers {
 
   // Read only by a thread that has claimed a task, which keeps the job from ending.
   const void* task_ = nullptr;
-  void (*call_)(const void*, int) = nullptr;
+  void (*call_)(const void*, int, int) = nullptr;
   std::atomic<uint64_t> jobs_posted_ = 0;
   std::atomic<int> unfinished_ = 0;
 };
@@ -179,11 +179,11 @@ ThreadPool::Team::~Team() {
   if (workers_ != nullptr) workers_->release();
 }
 
-void ThreadPool::Team::run(int count, const void* task, void (*call)(const void*, int)) const {
+void ThreadPool::Team::run(int count, const void* task, void (*call)(const void*, int, int)) const {
   if (workers_ != nullptr && count > 1) {
     workers_->run(count, task, call);
   } else {
-    for (int i = 0; i < count; ++i) call(task, i);
+    for (int i = 0; i < count; ++i) call(task, i, 0);
   }
 }
 

@@ -29,16 +29,18 @@ class ThreadPool {
 
     int size() const { return size_; }
 
-    /// Calls `task(i)` for each i in [0, count), and returns when all are done. Each thread starts
-    /// on the same stretch of tasks every time, which keeps its rows in its own cache, and then
-    /// helps the others. Only a lone task may throw.
+    /// Calls `task(i, thread)` for each i in [0, count), and returns when all are done. `thread` is
+    /// below size(). Each thread starts on the same stretch of tasks every time, which keeps its
+    /// rows in its own cache, and then helps the others. Only a lone task may throw.
     template <class Task>
     void parallel_for(int count, const Task& task) const {
-      run(count, &task, [](const void* erased, int i) { (*static_cast<const Task*>(erased))(i); });
+      run(count, &task, [](const void* erased, int i, int thread) {
+        (*static_cast<const Task*>(erased))(i, thread);
+      });
     }
 
    private:
-    void run(int count, const void* task, void (*call)(const void*, int)) const;
+    void run(int count, const void* task, void (*call)(const void*, int, int)) const;
 
     Workers* workers_ = nullptr;
     int size_ = 1;

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include <atomic>
+#include <climits>
 #include <optional>
 
 #include "boxwright/ops.h"
@@ -124,13 +124,11 @@ class BorderAlignCall {
            int threads) const {
     const ThreadPool::Team team(helpers(threads));
     const int64_t tasks = kernel_.task_count();
-    std::vector<std::shared_ptr<void>> scratch(std::min<int64_t>(team.size(), tasks));
-    for (auto& memory : scratch) memory = allocate_aligned(scratch_bytes);
-    std::atomic<int64_t> next = 0;
-    team.parallel_for(static_cast<int>(scratch.size()), [&](int thread) {
-      for (int64_t task = next++; task < tasks; task = next++) {
-        (kernel_.*direction)(task, scratch[thread].get());
-      }
+    if (tasks > INT_MAX) fail("border_align: the input has too many images and channels");
+    const size_t stride = round_up(scratch_bytes, 64);
+    const std::shared_ptr<void> scratch = allocate_aligned(stride * (tasks > 1 ? team.size() : 1));
+    team.parallel_for(static_cast<int>(tasks), [&](int task, int thread) {
+      (kernel_.*direction)(task, static_cast<std::byte*>(scratch.get()) + thread * stride);
     });
   }
 

@@ -63,6 +63,8 @@ std::shared_ptr<void> allocate_arena(size_t bytes) {
 void lay_out_arena(Program& program) {
   std::vector<size_t> uses_left(program.buffers.size());
   for (Step& step : program.steps) {
+    program.scratch_bytes =
+        std::max<size_t>(program.scratch_bytes, round_up(step.scratch_bytes, kCacheLine));
     std::erase_if(step.buffers,
                   [&](BufferId id) { return program.buffers[id].kind != Buffer::Kind::scratch; });
     for (const BufferId id : step.buffers) ++uses_left[id];
@@ -86,16 +88,19 @@ void lay_out_arena(Program& program) {
       if (--uses_left[id] == 0) free.give_back(buffer.arena_offset, padded(buffer));
     }
   }
-  limits::kArenaBytes.check(program.arena_bytes, "the working memory of this run");
 }
 
-Memory Workspace::bind(const Program& program, std::span<const TensorView> inputs,
-                       std::span<Tensor> outputs) {
-  if (arena_ == nullptr || program.arena_bytes > arena_bytes_) {
+void Workspace::bind(const Program& program, std::span<const TensorView> inputs,
+                     std::span<Tensor> outputs, int threads) {
+  const size_t bytes = program.arena_bytes + threads * program.scratch_bytes;
+  if (arena_ == nullptr || bytes > arena_bytes_) {
+    limits::kArenaBytes.check(bytes, "the working memory of this run");
     arena_.reset();
-    arena_ = allocate_arena(program.arena_bytes);
-    arena_bytes_ = program.arena_bytes;
+    arena_ = allocate_arena(bytes);
+    arena_bytes_ = bytes;
   }
+  scratch_ = static_cast<std::byte*>(arena_.get()) + program.arena_bytes;
+  scratch_bytes_ = program.scratch_bytes;
   const auto address_of = [&](const Buffer& buffer) -> const void* {
     switch (buffer.kind) {
       case Buffer::Kind::input: return inputs[buffer.index].data;
@@ -109,7 +114,6 @@ Memory Workspace::bind(const Program& program, std::span<const TensorView> input
     // One table serves both directions; no step writes to an input or a constant.
     addresses_.push_back(static_cast<std::byte*>(const_cast<void*>(address_of(buffer))));
   }
-  return addresses_;
 }
 
 }  // namespace boxwright::plan

@@ -14,14 +14,19 @@ void lay_out_arena(Program& program);
 /// The memory of one run in flight. It can serve any plan, and grows to the largest.
 class Workspace {
  public:
-  /// The addresses of a program's buffers, valid until the next call.
-  Memory bind(const Program& program, std::span<const TensorView> inputs,
-              std::span<Tensor> outputs);
+  /// Finds a place for each of a program's buffers, and for the scratch of that many threads.
+  void bind(const Program& program, std::span<const TensorView> inputs, std::span<Tensor> outputs,
+            int threads);
+
+  /// Valid until the next bind().
+  Memory memory(int thread) const { return {addresses_, scratch_ + thread * scratch_bytes_}; }
 
  private:
   std::shared_ptr<void> arena_;
   size_t arena_bytes_ = 0;
   std::vector<std::byte*> addresses_;
+  std::byte* scratch_ = nullptr;
+  size_t scratch_bytes_ = 0;
 };
 
 }  // namespace boxwright::plan

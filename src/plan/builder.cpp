@@ -1,7 +1,6 @@
 #include "plan/builder.h"
 
-#include "core/strided.h"
-#include "plan/arena.h"
+#include "kernels/cpu/copy.h"
 
 namespace boxwright::plan {
 namespace {
@@ -121,16 +120,40 @@ View Builder::with_row_major(const View& view) {
 
 void Builder::copy(const View& from, const View& to) {
   if (to.size() == 0 || from.coincides_with(to)) return;
-  const StridedCopy loop(to.shape, to.strides, from.strides, size_of(to.type));
-  add_step({.kernel = "copy",
-            .buffers = {from.buffer, to.buffer},
-            .units = loop.size(),
-            .work = 2 * loop.size(),
-            .run =
-                [=](Memory memory, cpu::Range units) {
-                  loop.run(to.address(memory), from.address(memory), units.begin, units.end);
-                }},
-           to.shape);
+  Step step{.kernel = "copy", .work = 2 * to.size()};
+  if (to.type == DataType::float32 && (is_feature_map(from) || is_feature_map(to))) {
+    const auto kernel = [channels = to.shape[1]](const MapCall& call) {
+      const auto [rows, columns] = call.cells;
+      for (int64_t y = rows.begin; y < rows.end; ++y) {
+        cpu::copy_matrix(columns.size(), channels, cpu::matrix_at(call.out, y, columns.begin),
+                         cpu::matrix_at(call.in[0], y, columns.begin));
+      }
+    };
+    return add_step(std::move(step), {.inputs = {from}, .out = to, .kernel = kernel}, to.shape);
+  }
+  step.buffers = {from.buffer, to.buffer};
+  step.units = to.size();
+  if (to.type == DataType::float32) {
+    step.run = [=, loop = StridedLoop(to.shape, {to.strides, from.strides})](Memory memory,
+                                                                             cpu::Range units) {
+      loop.for_each_block(units.begin, units.end, [&](const StridedLoop::Block& block) {
+        cpu::copy_matrix(block.rows.size, block.columns.size,
+                         matrix_of(to.floats(memory), block, 0),
+                         matrix_of<const float>(from.floats(memory), block, 1));
+      });
+    };
+  } else {
+    step.run = [=, loop = StridedCopy(to.shape, to.strides, from.strides, size_of(to.type))](
+                   Memory memory, cpu::Range units) {
+      loop.run(to.address(memory), from.address(memory), units.begin, units.end);
+    };
+  }
+  add_step(std::move(step), to.shape);
+}
+
+void Builder::add_step(Step step, MapWork map, const Shape& output_shape) {
+  run_by_cells(step, std::move(map));
+  add_step(std::move(step), output_shape);
 }
 
 void Builder::add_step(Step step, const Shape& output_shape) {
@@ -144,7 +167,6 @@ Program Builder::finish() && {
     label_ = graph_.outputs()[i].name;
     copy(view_of(graph_.outputs()[i].value), result_view(i));
   }
-  lay_out_arena(program_);
   return std::move(program_);
 }
 

@@ -4,7 +4,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/strided.h"
 #include "graph/graph.h"
+#include "kernels/cpu/elementwise.h"
 #include "plan/step.h"
 #include "plan/weight_cache.h"
 
@@ -52,12 +54,17 @@ class Builder {
   void start_node(const Node& node) { label_ = node.label(); }
   void add_step(Step step, const Shape& output_shape);
 
-  /// Brings the outputs into place and lays out the arena.
+  /// Adds a step whose work is a map, after its result has been placed.
+  void add_step(Step step, MapWork map, const Shape& output_shape);
+
+  /// New storage that no value has.
+  View allocate(DataType type, const Shape& shape, const AxisOrder& order);
+
+  /// Brings the outputs into place.
   Program finish() &&;
 
  private:
   BufferId add_buffer(Buffer buffer);
-  View allocate(DataType type, const Shape& shape, const AxisOrder& order);
   View copied(const View& view, const AxisOrder& order);
   View result_view(size_t output) const;
   std::optional<View> final_place(const Value* value, const AxisOrder& order, int depth);
@@ -78,6 +85,17 @@ bool is_reshaping(const Node& node);
 
 /// The part of a Concat's result that its input `index` fills.
 View concat_part(const Node& concat, const View& result, size_t index);
+
+/// One operand of a block.
+template <class T>
+cpu::Matrix<T> matrix_of(T* data, const StridedLoop::Block& block, size_t operand) {
+  return {data + block.offsets[operand], block.rows.strides[operand],
+          block.columns.strides[operand]};
+}
+
+inline const float* floats_of(const Tensor* tensor) {
+  return tensor != nullptr ? tensor->values<float>().data() : nullptr;
+}
 
 inline const Shape& shape_of(const Value* value) { return *value->type.shape; }
 

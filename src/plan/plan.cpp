@@ -5,6 +5,8 @@
 
 #include "interpret/interpret.h"
 #include "kernels/cpu/machine.h"
+#include "plan/chains.h"
+#include "plan/channel_moves.h"
 #include "plan/lower/lower.h"
 #include "plan/partition.h"
 
@@ -17,14 +19,15 @@ constexpr int64_t kMinWorkPerThread = 16'000;
 constexpr int64_t kWorkPerTask = 600'000;
 constexpr int64_t kMaxTasksPerThread = 4;
 
-void run_step(const Step& step, Memory memory, const ThreadPool::Team& team) {
+void run_step(const Step& step, const Workspace& workspace, const ThreadPool::Team& team) {
   int64_t tasks = std::clamp<int64_t>(step.work / kMinWorkPerThread, 1, team.size());
   if (tasks > 1)
     tasks *= std::clamp<int64_t>(step.work / tasks / kWorkPerTask, 1, kMaxTasksPerThread);
   tasks = std::min(tasks, step.units);
-  team.parallel_for(static_cast<int>(tasks), [&](int task) {
+  team.parallel_for(static_cast<int>(tasks), [&](int task, int thread) {
     const cpu::FlushDenormals flush;
-    step.run(memory, {step.units * task / tasks, step.units * (task + 1) / tasks});
+    step.run(workspace.memory(thread),
+             {step.units * task / tasks, step.units * (task + 1) / tasks});
   });
 }
 
@@ -47,7 +50,8 @@ std::vector<Tensor> evaluate_detached(const Graph& graph, std::span<const Tensor
 
 }  // namespace
 
-Plan::Plan(const Graph& graph, std::span<const TensorView> inputs, WeightCache& weights)
+Plan::Plan(const Graph& graph, std::span<const TensorView> inputs, WeightCache& weights,
+           int threads)
     : planned_(graph.clone()) {
   std::vector<Strides> strides;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -58,7 +62,10 @@ Plan::Plan(const Graph& graph, std::span<const TensorView> inputs, WeightCache& 
   }
   fold_constants(planned_);
   evaluated_ = split_off_dynamic_nodes(planned_);
+  fuse_channel_moves(planned_);
   program_ = lower_graph(planned_, strides, weights);
+  fuse_chains(program_, threads, cpu::private_cache_bytes());
+  lay_out_arena(program_);
 }
 
 bool Plan::fits(std::span<const TensorView> inputs) const {
@@ -77,14 +84,14 @@ std::vector<Tensor> Plan::run(std::span<const TensorView> inputs, Workspace& wor
     for (const TensorType& type : program_.output_types) {
       results.emplace_back(type.element, *type.shape);
     }
-    const Memory memory = workspace.bind(program_, inputs, results);
+    workspace.bind(program_, inputs, results, team.size());
     for (const Step& step : program_.steps) {
       timed(
           profile,
           [&] {
             return StepProfile{step.node, step.kernel, step.output_shape, step.multiply_adds};
           },
-          [&] { run_step(step, memory, team); });
+          [&] { run_step(step, workspace, team); });
     }
   }
   if (evaluated_) {

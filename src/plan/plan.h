@@ -16,7 +16,7 @@ namespace boxwright::plan {
 class Plan {
  public:
   /// Reads only the shapes and strides of `inputs`.
-  Plan(const Graph& graph, std::span<const TensorView> inputs, WeightCache& weights);
+  Plan(const Graph& graph, std::span<const TensorView> inputs, WeightCache& weights, int threads);
 
   /// Whether the inputs are laid out as those that it was compiled for.
   bool fits(std::span<const TensorView> inputs) const;

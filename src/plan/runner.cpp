@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/siblings.h"
+
 namespace boxwright::plan {
 namespace {
 
@@ -10,13 +12,17 @@ constexpr size_t kMaxPlans = 32;
 
 }  // namespace
 
+Runner::Runner(Graph graph, int threads) : graph_(std::move(graph)), pool_(threads) {
+  merge_sibling_convolutions(graph_);
+}
+
 std::shared_ptr<const Plan> Runner::plan_for(std::span<const TensorView> inputs) {
   const auto found = std::find_if(plans_.begin(), plans_.end(),
                                   [&](const auto& plan) { return plan->fits(inputs); });
   if (found != plans_.end()) {
     plans_.splice(plans_.begin(), plans_, found);
   } else {
-    plans_.push_front(std::make_shared<const Plan>(graph_, inputs, weights_));
+    plans_.push_front(std::make_shared<const Plan>(graph_, inputs, weights_, pool_.size()));
     if (plans_.size() > kMaxPlans) plans_.pop_back();
     weights_.prune();
   }

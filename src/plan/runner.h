@@ -12,7 +12,7 @@ namespace boxwright::plan {
 /// packed weights that they share, and a workspace for each run that has been in flight at once.
 class Runner {
  public:
-  Runner(Graph graph, int threads) : graph_(std::move(graph)), pool_(threads) {}
+  Runner(Graph graph, int threads);
 
   int threads() const { return pool_.size(); }
 
@@ -22,7 +22,7 @@ class Runner {
  private:
   std::shared_ptr<const Plan> plan_for(std::span<const TensorView> inputs);
 
-  const Graph graph_;
+  Graph graph_;
   ThreadPool pool_;
 
   std::mutex mutex_;

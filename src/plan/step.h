@@ -1,11 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "kernels/cpu/feature_map.h"
-#include "plan/view.h"
+#include "plan/map_work.h"
 
 namespace boxwright::plan {
 
@@ -19,8 +19,11 @@ struct Step {
   /// A rough cost in elements touched, to tell whether sharing pays.
   int64_t work = 0;
   int64_t multiply_adds = 0;
+  size_t scratch_bytes = 0;
   /// Computes some of the units. It may throw only if there is just one.
   std::function<void(Memory, cpu::Range units)> run;
+  /// What it does, if that can be done for any rectangle of cells.
+  std::shared_ptr<const MapWork> map;
 
   std::string node;
   Shape output_shape;
@@ -47,6 +50,11 @@ struct Program {
   std::vector<Buffer> buffers;
   std::vector<TensorType> output_types;
   size_t arena_bytes = 0;
+  /// For each thread.
+  size_t scratch_bytes = 0;
 };
+
+/// Sets the step's buffers, units and function from its map.
+void run_by_cells(Step& step, MapWork map);
 
 }  // namespace boxwright::plan

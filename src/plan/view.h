@@ -11,8 +11,14 @@ namespace boxwright::plan {
 
 using BufferId = size_t;
 
-/// The address of each buffer during one run.
-using Memory = std::span<std::byte* const>;
+/// What one thread sees of one run.
+struct Memory {
+  std::span<std::byte* const> buffers;
+  /// The thread's own, for the length of a step.
+  std::byte* scratch = nullptr;
+
+  std::byte* operator[](BufferId buffer) const { return buffers[buffer]; }
+};
 
 /// Axes from the outermost in memory to the innermost.
 using AxisOrder = Ints;

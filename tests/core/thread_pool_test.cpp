@@ -17,7 +17,7 @@ namespace {
 /// Returns only if all of the pool's threads take a task at the same time.
 void meet(ThreadPool& pool) {
   std::latch everyone(pool.size());
-  ThreadPool::Team(pool).parallel_for(pool.size(), [&](int) { everyone.arrive_and_wait(); });
+  ThreadPool::Team(pool).parallel_for(pool.size(), [&](int, int) { everyone.arrive_and_wait(); });
 }
 
 /// How many of this process's threads are running or ready to run.
@@ -37,7 +37,8 @@ TEST(ThreadPool, RunsEachTaskOnceWhenManyCallersShareIt) {
     for (int count = 0; count < 200; ++count) {
       const ThreadPool::Team team(pool);
       std::vector<int> runs(count);
-      for (int job = 0; job < 5; ++job) team.parallel_for(count, [&](int task) { ++runs[task]; });
+      for (int job = 0; job < 5; ++job)
+        team.parallel_for(count, [&](int task, int) { ++runs[task]; });
       ASSERT_THAT(runs, testing::Each(5));
     }
   };

@@ -10,6 +10,7 @@
 #include "kernels/cpu/machine.h"
 #include "kernels/cpu/pool.h"
 #include "kernels/cpu/resample.h"
+#include "kernels/cpu/winograd.h"
 #include "support/simd_targets.h"
 #include "support/tensors.h"
 
@@ -60,18 +61,27 @@ TEST_P(KernelContract, AnyRectangleHasTheBitsOfTheWholeMapAndNothingElseIsWritte
     const Source in{input.values<float>().data(), kWidth * channels, channels};
     const std::vector<Stage> stages = {{{Function::swish}}, {{Function::add}, in}};
 
-    const DenseWeights dense =
-        pack_dense({weights, channels, channels, 9, channels * 9, 9}, weights);
+    const Epilogue epilogue{{Activation::Kind::floor, -0.5F}, stages};
+    Tensor scratch(DataType::uint8, {1 << 20});
+
+    const FilterView view{weights, channels, channels, 9, channels * 9, 9};
+    const DenseWeights dense = pack_dense(view, weights);
     expect_only_the_asked_cells(channels, [&](const Target& out, const Rect& cells) {
-      dense_conv(dense, window, in, out, stages, cells);
+      dense_conv(dense, window, in, out, epilogue, cells, scratch.data());
+    });
+    const DenseWeights winograd = pack_winograd(view, weights);
+    expect_only_the_asked_cells(channels, [&](const Target& out, const Rect& cells) {
+      winograd_conv(winograd, channels, window, in, out, epilogue, cells, scratch.data());
     });
     const DepthwiseWeights depthwise = pack_depthwise(weights, channels, 9, weights);
     expect_only_the_asked_cells(channels, [&](const Target& out, const Rect& cells) {
-      depthwise_conv(depthwise, window, in, out, stages, cells);
+      depthwise_conv(depthwise, window, in, out, epilogue, cells);
     });
-    expect_only_the_asked_cells(channels, [&](const Target& out, const Rect& cells) {
-      pool(Pooling::average, window, channels, in, out, cells);
-    });
+    for (const Window2d& pooled : {window, {{kHeight, 5, 1, 1, 2, 2}, {kWidth, 5, 1, 1, 2, 2}}}) {
+      expect_only_the_asked_cells(channels, [&](const Target& out, const Rect& cells) {
+        pool(Pooling::average, pooled, channels, in, out, cells, scratch.data());
+      });
+    }
     const std::vector<Blend> blends(kWidth, {2, 3, 0.25F});
     expect_only_the_asked_cells(channels, [&](const Target& out, const Rect& cells) {
       resample(blends, blends, channels, in, out, cells);
@@ -89,6 +99,16 @@ TEST_P(KernelContract, ExpIsAccurateOverItsWholeRange) {
   for (size_t i = 0; i < x.size(); ++i) x[i] = -86.9F + 175.6F * i / x.size();
   const std::vector<float> y = mapped(Function::exp, x);
   for (size_t i = 0; i < x.size(); ++i) ASSERT_NEAR(y[i] / std::exp(double{x[i]}), 1, 3e-7) << x[i];
+}
+
+TEST_P(KernelContract, SigmoidIsAccurateOverItsWholeRange) {
+  std::vector<float> x(100'000);
+  for (size_t i = 0; i < x.size(); ++i) x[i] = -80 + 160.0F * i / x.size();
+  const std::vector<float> y = mapped(Function::sigmoid, x);
+  for (size_t i = 0; i < x.size(); ++i) {
+    const double want = 1 / (1 + std::exp(-double{x[i]}));
+    ASSERT_NEAR(y[i], want, std::min(2e-7, want * 1e-5)) << x[i];
+  }
 }
 
 TEST_P(KernelContract, ExtremeInputsSaturate) {

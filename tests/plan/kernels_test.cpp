@@ -74,16 +74,147 @@ TEST_P(Kernels, PointwiseAroundEveryVectorAndTileWidth) {
 TEST_P(Kernels, DenseWithAnyStrideDilationAndPadding) {
   for (int trial = 0; trial < 120; ++trial) {
     SCOPED_TRACE(trial);
-    EXPECT_THAT(check_random_conv(1, pick(2, 9), pick(1, 70)),
-                Contains(AnyOf(StartsWith("dense"), StartsWith("pointwise"))));
+    EXPECT_THAT(
+        check_random_conv(1, pick(2, 9), pick(1, 70)),
+        Contains(AnyOf(StartsWith("dense"), StartsWith("pointwise"), StartsWith("winograd"))));
   }
 }
 
 TEST_P(Kernels, DenseWithMoreWeightsThanOneCacheBlock) {
   GraphBuilder b;
   Value* x = b.input({1, 150, 4, 5});
-  Value* y = b.op("Add", {b.op("Sigmoid", {same_conv(b, x, 150, 150, 3)}), x});
-  EXPECT_THAT(check_plan(b.finish({y})), Contains("dense 3x3 +Sigmoid +Add"));
+  Value* y = b.op("Add", {b.op("Sigmoid", {same_conv(b, x, 150, 150, 5)}), x});
+  EXPECT_THAT(check_plan(b.finish({y})), Contains("dense 5x5 +Sigmoid +Add"));
+}
+
+TEST_P(Kernels, WinogradWithAnyPaddingAndChannels) {
+  for (int trial = 0; trial < 14; ++trial) {
+    SCOPED_TRACE(trial);
+    GraphBuilder b;
+    const int64_t groups = trial % 5 == 0 ? 2 : 1;
+    const int64_t inputs = pick(12, 37);
+    const int64_t outputs = groups * (trial == 1 ? 81 : pick(9, 35));
+    Value* y =
+        b.op("Conv",
+             {b.input({pick(1, 2), groups * inputs, pick(17, 20), pick(19, 27)}),
+              b.random({outputs, inputs, 3, 3}, -0.15F, 0.15F), b.random({outputs})},
+             {{"pads", Ints{pick(0, 2), pick(0, 2), pick(0, 7), pick(0, 2)}}, {"group", groups}});
+    y = b.op("Mul", {b.op("PRelu", {y, b.random({outputs, 1, 1})}), b.random({outputs, 1, 1})});
+    EXPECT_THAT(check_plan(b.finish({y})), Contains(testing::EndsWith("winograd 3x3 +PRelu +Mul")));
+  }
+}
+
+TEST_P(Kernels, TransposedConvolution) {
+  for (int trial = 0; trial < 40; ++trial) {
+    SCOPED_TRACE(trial);
+    GraphBuilder b;
+    const int64_t groups = Ints{1, 2, 19}[trial % 3];
+    const int64_t inputs = groups == 19 ? 1 : pick(1, 9);
+    const int64_t outputs = groups == 19 ? 1 : pick(1, 20);
+    const Ints strides{pick(1, 3), pick(1, 3)};
+    Value* y = b.op("ConvTranspose",
+                    {b.input({pick(1, 2), groups * inputs, pick(4, 6), pick(4, 9)}),
+                     b.random({groups * inputs, outputs, pick(strides[0], 6), pick(strides[1], 6)}),
+                     b.random({groups * outputs})},
+                    {{"strides", strides},
+                     {"group", groups},
+                     {"pads", Ints{pick(0, 2), pick(0, 2), pick(0, 1), pick(0, 1)}},
+                     {"output_padding", Ints{pick(0, strides[0] - 1), pick(0, strides[1] - 1)}}});
+    y = b.op("Add", {b.op("Relu", {y}), b.random({groups * outputs, 1, 1})});
+    EXPECT_THAT(check_plan(b.finish({y})), Contains("transposed convolution +Relu +Add"));
+  }
+}
+
+TEST_P(Kernels, SquareDepthwiseWithEachActivation) {
+  for (int trial = 0; trial < 120; ++trial) {
+    SCOPED_TRACE(trial);
+    GraphBuilder b;
+    const int64_t channels = 1 + trial % 43;
+    const int64_t side = trial % 3 == 0 ? 5 : 3;
+    Value* y = b.op("Conv",
+                    {b.input({1, channels, pick(side, 7), pick(side, 20)}),
+                     b.random({channels, 1, side, side}), b.random({channels})},
+                    {{"group", channels},
+                     {"strides", Ints{pick(1, 2), pick(1, 2)}},
+                     {"pads", Ints{pick(0, 6), pick(0, 6), pick(0, 6), pick(0, 6)}}});
+    if (trial % 4 == 1) y = b.op("Relu", {y});
+    if (trial % 4 == 2) y = b.op("Clip", {y, b.scalar(-0.5F), b.scalar(0.25F)});
+    if (trial % 4 == 3) y = b.op("PRelu", {y, b.random({channels, 1, 1})});
+    EXPECT_THAT(check_plan(b.finish({y})), Contains(StartsWith("depthwise")));
+  }
+}
+
+TEST_P(Kernels, AttentionAndLayerNorm) {
+  for (int trial = 0; trial < 20; ++trial) {
+    SCOPED_TRACE(trial);
+    const int64_t depth = pick(2, 40);
+    const int64_t keys = pick(1, 70);
+    GraphBuilder b(17);
+    Value* turned =
+        b.op("Transpose", {b.input({trial % 2 + 1, keys, depth})}, {{"perm", Ints{0, 2, 1}}});
+    Value* weights =
+        b.op("Softmax", {b.op("MatMul", {b.input({3, 2, pick(1, 55), depth}), turned})});
+    Value* y = b.op("LayerNormalization",
+                    {b.op("MatMul", {weights, b.input({3, 1, keys, 9 + depth})}),
+                     b.random({9 + depth}), trial % 3 == 0 ? nullptr : b.random({9 + depth})});
+    EXPECT_THAT(check_plan(b.finish({y})),
+                ElementsAre("pack matrix", "matrix product", "softmax", "pack matrix",
+                            "matrix product", "layer norm"));
+  }
+}
+
+TEST_P(Kernels, QuantizationStepsKeepEveryBit) {
+  for (const Tensor& zero :
+       {make_scalar<uint8_t>(131), make_scalar<int8_t>(-7), make_scalar<int16_t>(3)}) {
+    GraphBuilder b(21);
+    const auto requantize = [&](Value* x, float scale) {
+      return b.op("DequantizeLinear",
+                  {b.op("QuantizeLinear", {x, b.scalar(scale), b.constant(zero)}), b.scalar(scale),
+                   b.constant(zero)});
+    };
+    // The second step meets ties, and the first saturates.
+    Value* y = requantize(
+        requantize(requantize(channels_last_input(b, {1, 19, 5, 11}), 1.0F / 256), 1.0F / 128),
+        0.013F);
+    EXPECT_THAT(check_plan(b.finish({to_nhwc(b, y)}), 0),
+                ElementsAre("elementwise QuantizeLinear +QuantizeLinear +QuantizeLinear"));
+  }
+}
+
+TEST_P(Kernels, ChannelShufflesInBothSpellings) {
+  for (int64_t half = 2; half < 60; half += 4) {
+    SCOPED_TRACE(half);
+    GraphBuilder b;
+    const int64_t batch = pick(1, 2);
+    const int64_t width = pick(2, 19);
+    const Shape shape{batch, half, 3, width};
+    Value* both = b.op("Concat", {channels_last_input(b, shape), channels_last_input(b, shape)},
+                       {{"axis", int64_t{1}}});
+    const auto reshape = [&](Value* x, const Shape& to) {
+      return b.op("Reshape", {x, b.ints(to)});
+    };
+    Value* shuffled = reshape(b.op("Transpose", {reshape(both, {batch, 2, half, 3, width})},
+                                   {{"perm", Ints{0, 2, 1, 3, 4}}}),
+                              {batch, 2 * half, 3, width});
+    Value* dealt = reshape(
+        b.op("Transpose", {reshape(both, {batch * half, 2, 3 * width})}, {{"perm", Ints{1, 0, 2}}}),
+        {2, batch, half, 3, width});
+    Value* tail = b.op("Slice", {shuffled, b.ints({half - 1}), b.ints({2 * half}), b.ints({1})});
+    Value* odd = b.op("Gather", {dealt, b.constant(make_scalar<int64_t>(1))});
+    EXPECT_THAT(check_plan(b.finish({to_nhwc(b, tail), to_nhwc(b, odd)}), 0),
+                ElementsAre("gather channels", "gather channels"));
+  }
+}
+
+TEST_P(Kernels, CopiesBetweenLayouts) {
+  for (int trial = 0; trial < 40; ++trial) {
+    SCOPED_TRACE(trial);
+    GraphBuilder b;
+    const Shape shape{pick(1, 2), pick(2, 40), pick(1, 5), pick(2, 37)};
+    const Graph graph = b.finish({channels_last_input(b, shape), to_nhwc(b, b.input(shape)),
+                                  b.op("Transpose", {b.input({shape[1], shape[2], shape[3]})})});
+    EXPECT_THAT(check_plan(graph, 0), ElementsAre("copy", "copy", "copy"));
+  }
 }
 
 TEST_P(Kernels, Grouped) {
@@ -169,8 +300,8 @@ TEST_P(Kernels, ActivationsAloneAndInEpilogues) {
     const Graph graph = b.finish({to_nhwc(b, activate(b.op("Mul", {x, b.scalar(8)}))),
                                   to_nhwc(b, activate(same_conv(b, x, 19, 21))),
                                   to_nhwc(b, activate(same_conv(b, x, 19, 19, 3, 19)))});
-    EXPECT_THAT(check_plan(graph, 2e-6), ElementsAre("elementwise Mul", "elementwise " + op,
-                                                     "pointwise +" + op, "depthwise 3x3 +" + op));
+    EXPECT_THAT(check_plan(graph, 2e-6),
+                ElementsAre("elementwise Mul +" + op, "pointwise +" + op, "depthwise 3x3 +" + op));
   }
 }
 
@@ -195,7 +326,7 @@ TEST_P(Kernels, SoftmaxAlongEachAxis) {
   for (int trial = 0; trial < 40; ++trial) {
     SCOPED_TRACE(trial);
     GraphBuilder b;
-    const Shape shape{pick(1, 2), pick(1, 21), pick(1, 9), pick(1, 70)};
+    const Shape shape{pick(1, 2), pick(1, trial % 5 == 0 ? 60 : 21), pick(1, 9), pick(1, 70)};
     Value* x = trial % 8 < 4 ? b.input(shape) : channels_last_input(b, shape);
     Value* y = b.op("Softmax", {b.op("Mul", {x, b.scalar(trial % 3 == 0 ? 500 : 3)})},
                     {{"axis", int64_t{trial % 4}}});

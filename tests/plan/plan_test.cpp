@@ -52,7 +52,7 @@ TEST(Plan, AChannelShuffleIsOneCopy) {
   Value* swapped = b.op("Transpose", {groups}, {{"perm", Ints{0, 2, 1, 3, 4}}});
   Value* shuffled = b.op("Reshape", {swapped, b.ints({2, 12, 3, 5})});
   EXPECT_THAT(check_plan(b.finish({to_nhwc(b, same_conv(b, shuffled, 12, 8))})),
-              ElementsAre("copy", "pointwise"));
+              ElementsAre("gather channels", "pointwise"));
 }
 
 TEST(Plan, AResidualJoinsTheLaterConvolution) {
@@ -88,7 +88,7 @@ TEST(Plan, TheArenaIsReusedAlongAChain) {
   for (int i = 0; i < 20; ++i) x = same_conv(b, x, 4, 4, 3);
   const Graph graph = b.finish({x});
   plan::WeightCache weights;
-  const plan::Plan compiled(graph, views_of(random_inputs(graph)), weights);
+  const plan::Plan compiled(graph, views_of(random_inputs(graph)), weights, 1);
   EXPECT_EQ(compiled.program().arena_bytes, 2 * sizeof(float) * 4 * 16 * 16);
 }
 
@@ -106,8 +106,8 @@ TEST(Plan, PlansShareWeightsAndTheLastOneFreesThem) {
   const Graph graph = b.finish({same_conv(b, b.input({1, 3, kUnknownDim, kUnknownDim}), 3, 8, 3)});
   plan::WeightCache weights;
   {
-    const plan::Plan small(graph, views_of({random_tensor({1, 3, 4, 4}, 1)}), weights);
-    const plan::Plan large(graph, views_of({random_tensor({1, 3, 9, 7}, 1)}), weights);
+    const plan::Plan small(graph, views_of({random_tensor({1, 3, 4, 4}, 1)}), weights, 1);
+    const plan::Plan large(graph, views_of({random_tensor({1, 3, 9, 7}, 1)}), weights, 1);
     weights.prune();
     EXPECT_EQ(weights.size(), 1);
   }

@@ -107,33 +107,10 @@ HWY_INLINE void store_narrowed(D d, hn::Vec<D> v, S* to) {
 template <class T>
 HWY_NOINLINE void transpose_lines(const T* from, int64_t from_stride, T* to, int64_t to_stride) {
   using D = hn::CappedTag<T, kLine<T>>;
-  constexpr int64_t kSide = kLanes<D>;
-  const D d;
-  for (int64_t row = 0; row < kLine<T>; row += kSide) {
-    for (int64_t column = 0; column < kLine<T>; column += kSide) {
-      hn::Vec<D> rows[kSide];
-      BOXWRIGHT_UNROLL
-      for (int64_t i = 0; i < kSide; ++i) {
-        rows[i] = hn::LoadU(d, from + (row + i) * from_stride + column);
-      }
-#if HWY_TARGET != HWY_SCALAR
-      // Each round moves one bit of an element's index from its column to its row.
-      BOXWRIGHT_UNROLL
-      for (int round = 0; round < __builtin_ctz(kSide); ++round) {
-        hn::Vec<D> dealt[kSide];
-        BOXWRIGHT_UNROLL
-        for (int64_t i = 0; i < kSide / 2; ++i) {
-          dealt[i] = hn::ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
-          dealt[i + kSide / 2] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
-        }
-        BOXWRIGHT_UNROLL
-        for (int64_t i = 0; i < kSide; ++i) rows[i] = dealt[i];
-      }
-#endif
-      BOXWRIGHT_UNROLL
-      for (int64_t i = 0; i < kSide; ++i) {
-        hn::StoreU(rows[i], d, to + (column + i) * to_stride + row);
-      }
+  for (int64_t row = 0; row < kLine<T>; row += kLanes<D>) {
+    for (int64_t column = 0; column < kLine<T>; column += kLanes<D>) {
+      transpose_square(D{}, from + row * from_stride + column, from_stride,
+                       to + column * to_stride + row, to_stride);
     }
   }
 }

@@ -3,28 +3,22 @@
 #include <vector>
 
 #include "boxwright/tensor.h"
-#include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/gemm.h"
 #include "kernels/cpu/window.h"
 
 namespace boxwright::cpu {
 
 /// A filter in the order in which the current SIMD target reads it.
 struct DenseWeights {
-  /// The output channels that one register tile computes: their biases, then their weights by
-  /// kernel row, kernel column and input channel, each padded to whole vectors.
-  struct Panel {
-    Range channels;
-    int64_t vectors;
-    int64_t offset;
-  };
-
-  int64_t input_channels = 0;
-  int64_t lanes = 0;
+  int64_t inputs = 0;
+  /// Rows of weights per output.
+  int64_t depth = 0;
   std::vector<Panel> panels;
   Tensor packed;
+  std::vector<float> bias;
 };
 
-/// A filter of outputs x inputs x taps, at any strides.
+/// A filter of outputs x inputs x taps, whose taps are adjacent.
 struct FilterView {
   const float* data;
   int64_t outputs;
@@ -34,15 +28,14 @@ struct FilterView {
   int64_t input_stride;
 };
 
-/// `bias` may be null.
+/// Rows go by tap and then by input channel. `bias` may be null.
 DenseWeights pack_dense(const FilterView& filter, const float* bias);
+
+size_t dense_scratch_bytes(const FilterView& filter);
 
 /// Any convolution of one group: pointwise, strided, dilated, or a matrix product. The input may
 /// have any channel stride, so a first layer reads planar pixels where they are.
 void dense_conv(const DenseWeights& weights, const Window2d& window, const Source& in,
-                const Target& out, Epilogue epilogue, const Rect& cells);
-
-/// Pixels that dense_conv computes together. A row is best split at multiples of this.
-inline constexpr int64_t kDenseGroup = 24;
+                const Target& out, const Epilogue& epilogue, const Rect& cells, void* scratch);
 
 }  // namespace boxwright::cpu

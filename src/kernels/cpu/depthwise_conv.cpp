@@ -1,6 +1,7 @@
 #include "kernels/cpu/depthwise_conv.h"
 
 #include "core/tensor.h"
+#include "kernels/cpu/copy.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/depthwise_conv.cpp"
@@ -12,197 +13,180 @@ HWY_BEFORE_NAMESPACE();
 namespace boxwright::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kFloatsPerCacheLine = 16;
-constexpr int64_t kCachedFloats = 128 << 10;
-
-/// Neighbouring outputs of one row that use the same taps.
+/// Part of one output row.
 struct Line {
-  const float* input;  // The first output's first tap.
-  float* output;
-  int64_t length;
-  int64_t channels;
-  int64_t tap_rows;
-  int64_t tap_columns;
-  int64_t input_row_step;
-  int64_t input_tap_step;
-  int64_t input_pixel_step;
-  int64_t output_pixel_step;
-  const float* packed;
-  int64_t taps;
-  int64_t first_tap;
-  int64_t kernel_width;
-  const Elementwise* activation;
-  bool is_streamed;  // Whether the map is too large for the second-level cache.
+  const DepthwiseWeights& weights;
+  const Window2d& window;
+  const Source& in;
+  const Target& out;
+  const Activation& activation;
+  int64_t y;
+  Range x;
+
+  const float* weights_at(int64_t row, int64_t channel) const {
+    return static_cast<const float*>(weights.packed.data()) + row * weights.row_stride + channel;
+  }
 };
 
-/// The shape of a kernel row, where it is fixed at compile time. Neighbouring outputs then share
-/// each input that they load.
-struct RowShape {
-  int64_t width = 0;
-  int64_t stride = 0;
+/// The input rows under a line, from the first column that it reads.
+template <int64_t kSide>
+struct InputRows {
+  /// Null in the padding.
+  const float* starts[kSide];
+  int64_t first_column;
+
+  explicit InputRows(const Line& line) : first_column(line.window.x.position(line.x.begin, 0)) {
+    const int64_t x = std::clamp<int64_t>(first_column, 0, line.window.x.input_size);
+    for (int64_t row = 0; row < kSide; ++row) {
+      const int64_t y = line.window.y.position(line.y, row);
+      starts[row] = y >= 0 && y < line.window.y.input_size ? line.in.at(y, x) : nullptr;
+    }
+  }
 };
-constexpr RowShape kAnyRow;
 
-/// One vector of channels of `kPixels` outputs.
-template <class D, RowShape kRow, int64_t kPixels, bool kPartial>
-HWY_INLINE void depthwise_tile(const Line& line, int64_t x, int64_t channel) {
-  constexpr D d;
-  const int64_t lanes_left = line.channels - channel;
-  const auto load = [&](const float* from) HWY_ATTR {
-    return kPartial ? load_first(d, from, lanes_left) : hn::LoadU(d, from);
-  };
-  const float* weights = line.packed + channel * (1 + line.taps);
-  hn::Vec<D> tile[kPixels];
+/// Slides one vector of channels of a square window along the line, with its weights in registers.
+/// Each input is loaded once, and added to all the outputs that are under way.
+template <class D, int64_t kSide, int64_t kStride, bool kPrelu>
+HWY_NOINLINE HWY_FLATTEN void slide(const Line& line, const InputRows<kSide>& input,
+                                    int64_t channel) {
+  using V = hn::Vec<D>;
+  constexpr int64_t kUnderWay = (kSide + kStride - 1) / kStride;
+  alignas(64) static constexpr float kZeros[kMaxLanes] = {};
+  const D d;
+  const V bias = hn::LoadU(d, line.weights_at(0, channel));
+  V weights[kSide * kSide];
   BOXWRIGHT_UNROLL
-  for (auto& sum : tile) sum = hn::Load(d, weights);
-  weights += (1 + line.first_tap) * kLanes<D>;
-
-  for (int64_t row = 0; row < line.tap_rows; ++row, weights += line.kernel_width * kLanes<D>) {
-    const float* input =
-        line.input + x * line.input_pixel_step + row * line.input_row_step + channel;
-    if constexpr (kRow.width > 0) {
-      hn::Vec<D> w[kRow.width];
-      BOXWRIGHT_UNROLL
-      for (int64_t tap = 0; tap < kRow.width; ++tap)
-        w[tap] = hn::Load(d, weights + tap * kLanes<D>);
-      BOXWRIGHT_UNROLL
-      for (int64_t i = 0; i < (kPixels - 1) * kRow.stride + kRow.width; ++i) {
-        const auto value = load(input);
-        input += line.input_tap_step;
-        make_opaque(input);
-        BOXWRIGHT_UNROLL
-        for (int64_t p = 0; p < kPixels; ++p) {
-          const int64_t tap = i - p * kRow.stride;
-          if (tap >= 0 && tap < kRow.width) tile[p] = hn::MulAdd(value, w[tap], tile[p]);
-        }
-      }
-    } else {
-      for (int64_t tap = 0; tap < line.tap_columns; ++tap) {
-        const auto w = hn::Load(d, weights + tap * kLanes<D>);
-        const float* first = input + tap * line.input_tap_step;
-        BOXWRIGHT_UNROLL
-        for (int64_t p = 0; p < kPixels; ++p) {
-          tile[p] = hn::MulAdd(load(first + p * line.input_pixel_step), w, tile[p]);
-        }
-      }
-    }
-  }
-
-  activate_tile(d, line.activation, tile);
-  float* to = line.output + x * line.output_pixel_step + channel;
+  for (int64_t i = 0; i < kSide * kSide; ++i)
+    weights[i] = hn::LoadU(d, line.weights_at(1 + i, channel));
+  const float* rows[kSide];
+  int64_t steps[kSide];
   BOXWRIGHT_UNROLL
-  for (int64_t p = 0; p < kPixels; ++p, to += line.output_pixel_step) {
-    make_opaque(to);
-    if constexpr (kPartial) {
-      store_first(d, tile[p], to, lanes_left);
-    } else {
-      hn::StoreU(tile[p], d, to);
-    }
+  for (int64_t row = 0; row < kSide; ++row) {
+    rows[row] = input.starts[row] != nullptr ? input.starts[row] + channel : kZeros;
+    steps[row] = input.starts[row] != nullptr ? line.in.pixel_stride : 0;
   }
-}
-
-/// Asks for what the tile after next will miss in the cache: its outputs, and the input rows that
-/// the row above did not read. Tiles stride through memory, which the hardware predicts badly.
-template <RowShape kRow, int64_t kPixels>
-HWY_INLINE void prefetch_ahead(const Line& line, int64_t x, int64_t channel) {
-  const int64_t ahead = x + 2 * kPixels;
+  V sums[kUnderWay];
   BOXWRIGHT_UNROLL
-  for (int64_t p = 0; p < kPixels; ++p) {
-    prefetch(line.output, (ahead + p) * line.output_pixel_step + channel);
-  }
-  for (int64_t row = line.tap_rows - kRow.stride; row < line.tap_rows; ++row) {
-    int64_t offset = row * line.input_row_step + ahead * line.input_pixel_step + channel;
+  for (int64_t i = 0; i < kUnderWay; ++i) sums[i] = bias;
+
+  const uint64_t width = line.window.x.input_size;
+  uint64_t column = input.first_column;
+  // Takes the next input column, which is that tap of the oldest output.
+  const auto take_column = [&](int64_t tap) HWY_ATTR {
+    if (HWY_UNLIKELY(column++ >= width)) return;
     BOXWRIGHT_UNROLL
-    for (int64_t i = 0; i < kPixels * kRow.stride; ++i, offset += line.input_tap_step) {
-      make_opaque(offset);
-      prefetch(line.input, offset);
+    for (int64_t row = 0; row < kSide; ++row) {
+      V value = hn::LoadU(d, rows[row]);
+      keep_in_register(value);
+      rows[row] += steps[row];
+      BOXWRIGHT_UNROLL
+      for (int64_t i = 0; i < kUnderWay; ++i) {
+        if (i * kStride <= tap)
+          sums[i] = hn::MulAdd(value, weights[row * kSide + tap - i * kStride], sums[i]);
+      }
     }
+  };
+  BOXWRIGHT_UNROLL
+  for (int64_t tap = 0; tap < kSide - kStride; ++tap) take_column(tap);
+
+  const V low_or_slope =
+      kPrelu ? hn::LoadU(d, line.activation.slopes + channel) : hn::Set(d, line.activation.low);
+  const V high = hn::Set(d, line.activation.high);
+  const int64_t step = line.out.pixel_stride;
+  float* to = line.out.at(line.y, line.x.begin, channel);
+  for (const uint64_t end = column + line.x.size() * kStride; column != end; to += step) {
+    BOXWRIGHT_UNROLL
+    for (int64_t tap = kSide - kStride; tap < kSide; ++tap) take_column(tap);
+    hn::StoreU(kPrelu ? prelu(sums[0], low_or_slope) : clamp(sums[0], low_or_slope, high), d, to);
+    BOXWRIGHT_UNROLL
+    for (int64_t i = 0; i + 1 < kUnderWay; ++i) sums[i] = sums[i + 1];
+    sums[kUnderWay - 1] = bias;
   }
 }
 
-/// Outputs [begin, end) of the line, a whole number of tiles.
-template <class D, RowShape kRow, int64_t kPixels>
-HWY_NOINLINE void depthwise_tiles(const Line& shared, int64_t begin, int64_t end) {
-  const Line line = shared;  // Vector stores may alias anything but a local.
-  for (int64_t x = begin; x < end; x += kPixels) {
-    int64_t channel = 0;
-    for (; channel + kLanes<D> <= line.channels; channel += kLanes<D>) {
-      if (line.is_streamed && channel % kFloatsPerCacheLine == 0)
-        prefetch_ahead<kRow, kPixels>(line, x, channel);
-      depthwise_tile<D, kRow, kPixels, false>(line, x, channel);
+/// Needs at least one vector of `Narrower` channels. The last vector overlaps the one before.
+template <int64_t kSide, int64_t kStride, class Wider = Full, class Narrower = Narrow>
+void sliding_line(const Line& line) {
+  const InputRows<kSide> input(line);
+  const int64_t channels = line.weights.channels;
+  const auto run = [&]<class D>(D, int64_t channel) {
+    (line.activation.kind == Activation::Kind::prelu
+         ? slide<D, kSide, kStride, true>
+         : slide<D, kSide, kStride, false>)(line, input, std::min(channel, channels - kLanes<D>));
+    return kLanes<D>;
+  };
+  for (int64_t channel = 0; channel < channels;) {
+    const bool is_wide = channels - channel > kLanes<Narrower> && channels >= kLanes<Wider>;
+    channel += is_wide ? run(Wider{}, channel) : run(Narrower{}, channel);
+  }
+}
+
+/// `kPixels` outputs from `x` on, for a window of any shape.
+template <int64_t kPixels>
+HWY_NOINLINE HWY_FLATTEN void any_window_tile(const Line& line, int64_t x, Range y_taps,
+                                              Range x_taps) {
+  const Full d;
+  const int64_t step = line.window.x.stride * line.in.pixel_stride;
+  for_each_vector(line.weights.channels, [&](int64_t channel, auto load, auto store) HWY_ATTR {
+    hn::Vec<Full> sums[kPixels];
+    BOXWRIGHT_UNROLL
+    for (auto& sum : sums) sum = hn::LoadU(d, line.weights_at(0, channel));
+    for (int64_t row = y_taps.begin; row < y_taps.end; ++row) {
+      for (int64_t tap = x_taps.begin; tap < x_taps.end; ++tap) {
+        const auto weight =
+            hn::LoadU(d, line.weights_at(1 + row * line.window.x.kernel + tap, channel));
+        const float* first = line.in.at(line.window.y.position(line.y, row),
+                                        line.window.x.position(x, tap), channel);
+        BOXWRIGHT_UNROLL
+        for (int64_t p = 0; p < kPixels; ++p) {
+          sums[p] = hn::MulAdd(load(first + p * step), weight, sums[p]);
+        }
+      }
     }
-    if (channel < line.channels) depthwise_tile<D, kAnyRow, kPixels, true>(line, x, channel);
-  }
+    activate(d, line.activation, channel, sums);
+    BOXWRIGHT_UNROLL
+    for (int64_t p = 0; p < kPixels; ++p) store(sums[p], line.out.at(line.y, x + p, channel));
+  });
 }
 
-template <class D, RowShape kRow>
-void depthwise_line(const Line& line) {
-  // What is left after whole tiles is covered by one that overlaps them.
-  const int64_t end = line.length;
-  int64_t done = end / 8 * 8;
-  if (done > 0) depthwise_tiles<D, kRow, 8>(line, 0, done);
-  if (end - done > 4) {
-    depthwise_tiles<D, kRow, 4>(line, done, done + 4);
-    done += 4;
-  }
-  if (end - done > 1 && end >= 4) {
-    depthwise_tiles<D, kRow, 4>(line, end - 4, end);
-  } else if (done < end) {
-    depthwise_tiles<D, kAnyRow, 1>(line, done, end);
-  }
+void any_window_line(const Line& line) {
+  constexpr int64_t kPixels = 6;
+  const Range y_taps = line.window.y.first_band({line.y, line.y + 1}).taps;
+  line.window.x.for_each_band(line.x, [&](const Band& band) {
+    const auto [begin, end] = band.outputs;
+    if (end - begin < kPixels) {
+      for (int64_t x = begin; x < end; ++x) any_window_tile<1>(line, x, y_taps, band.taps);
+      return;
+    }
+    for (int64_t x = begin; x < end; x += kPixels) {
+      any_window_tile<kPixels>(line, std::min(x, end - kPixels), y_taps, band.taps);
+    }
+  });
 }
 
-template <class D>
-auto line_kernel(const WindowAxis& axis, int64_t taps) {
-  if (axis.dilation == 1) {
-    if (taps == 3 && axis.stride == 1) return &depthwise_line<D, RowShape{3, 1}>;
-    if (taps == 3 && axis.stride == 2) return &depthwise_line<D, RowShape{3, 2}>;
-    if (taps == 5 && axis.stride == 1) return &depthwise_line<D, RowShape{5, 1}>;
+auto line_kernel(const Window2d& window, int64_t channels) {
+  const WindowAxis& x = window.x;
+  if (x.kernel != window.y.kernel || x.dilation != 1) return &any_window_line;
+  if (channels >= kLanes<Narrow>) {
+    if (x.kernel == 3 && x.stride == 1) return &sliding_line<3, 1>;
+    if (x.kernel == 3 && x.stride == 2) return &sliding_line<3, 2>;
+    if (x.kernel == 5 && x.stride == 1) return &sliding_line<5, 1>;
+    if (x.kernel == 5 && x.stride == 2) return &sliding_line<5, 2>;
+  } else if (x.kernel == 3 && x.stride == 1) {
+    return &sliding_line<3, 1, hn::CappedTag<float, 4>, hn::CappedTag<float, 1>>;
   }
-  return &depthwise_line<D, kAnyRow>;
+  return &any_window_line;
 }
 
 }  // namespace
 
 void depthwise_conv(const DepthwiseWeights& weights, const Window2d& window, const Source& in,
-                    const Target& out, Epilogue epilogue, const Rect& cells) {
-  const SplitEpilogue split = split_epilogue(epilogue);
-  Line line{.channels = weights.channels,
-            .input_row_step = window.y.dilation * in.row_stride,
-            .input_tap_step = window.x.dilation * in.pixel_stride,
-            .input_pixel_step = window.x.stride * in.pixel_stride,
-            .output_pixel_step = out.pixel_stride,
-            .packed = static_cast<const float*>(weights.packed.data()),
-            .taps = window.y.kernel * window.x.kernel,
-            .kernel_width = window.x.kernel,
-            .activation = split.in_registers,
-            .is_streamed = window.y.input_size * std::abs(in.row_stride) > kCachedFloats};
-
-  auto* kernel_for = &line_kernel<Full>;
-  if (weights.lanes != kLanes<Full>) kernel_for = &line_kernel<Narrow>;
-
+                    const Target& out, const Epilogue& epilogue, const Rect& cells) {
+  const auto kernel = line_kernel(window, weights.channels);
   for (int64_t y = cells.y.begin; y < cells.y.end; ++y) {
-    const Range y_taps = window.y.first_band({y, y + 1}).taps;
-    window.x.for_each_band(cells.x, [&](const Band& band) {
-      const int64_t x = band.outputs.begin;
-      line.tap_columns = band.taps.size();
-      line.tap_rows = line.tap_columns > 0 ? y_taps.size() : 0;
-      line.first_tap = line.tap_rows > 0 ? y_taps.begin * window.x.kernel + band.taps.begin : 0;
-      line.input = line.tap_rows > 0 ? in.at(window.y.position(y, y_taps.begin),
-                                             window.x.position(x, band.taps.begin))
-                                     : in.data;
-      line.output = out.at(y, x);
-      line.length = band.outputs.size();
-      kernel_for(window.x, line.tap_columns)(line);
-    });
-    apply_epilogue(split.in_cache, out, y, cells.x, {0, weights.channels});
+    kernel({weights, window, in, out, epilogue.activation, y, cells.x});
+    apply_stages(epilogue.stages, out, y, cells.x, {0, weights.channels});
   }
-}
-
-/// Narrow vectors where they fit exactly, or where full ones would be half empty.
-int64_t depthwise_lanes(int64_t channels) {
-  if (channels < kLanes<Narrow> || channels % kLanes<Full> == kLanes<Narrow>) return kLanes<Narrow>;
-  return kLanes<Full>;
 }
 
 }  // namespace boxwright::cpu::HWY_NAMESPACE
@@ -212,23 +196,19 @@ HWY_AFTER_NAMESPACE();
 namespace boxwright::cpu {
 
 HWY_EXPORT(depthwise_conv);
-HWY_EXPORT(depthwise_lanes);
 
 DepthwiseWeights pack_depthwise(const float* filter, int64_t channels, int64_t taps,
                                 const float* bias) {
-  const int64_t lanes = HWY_DYNAMIC_DISPATCH(depthwise_lanes)(channels);
-  Tensor packed = make_zeros(DataType::float32, {ceil_divide(channels, lanes), 1 + taps, lanes});
-  const auto values = packed.values<float>();
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    float* to = &values[channel / lanes * (1 + taps) * lanes + channel % lanes];
-    if (bias != nullptr) *to = bias[channel];
-    for (int64_t tap = 0; tap < taps; ++tap) to[(1 + tap) * lanes] = filter[channel * taps + tap];
-  }
-  return {channels, lanes, std::move(packed)};
+  const int64_t stride = round_up(channels, kMaxLanes);
+  Tensor packed = make_zeros(DataType::float32, {1 + taps, stride});
+  float* rows = packed.values<float>().data();
+  if (bias != nullptr) std::copy_n(bias, channels, rows);
+  copy_matrix(taps, channels, {rows + stride, stride}, {filter, 1, taps});
+  return {channels, stride, std::move(packed)};
 }
 
 void depthwise_conv(const DepthwiseWeights& weights, const Window2d& window, const Source& in,
-                    const Target& out, Epilogue epilogue, const Rect& cells) {
+                    const Target& out, const Epilogue& epilogue, const Rect& cells) {
   HWY_DYNAMIC_DISPATCH(depthwise_conv)(weights, window, in, out, epilogue, cells);
 }
 

@@ -6,10 +6,10 @@
 
 namespace boxwright::cpu {
 
-/// For each vector of channels: its biases, then its weights tap by tap.
+/// A row of biases and then one per tap, each with a column per channel and room to spare.
 struct DepthwiseWeights {
   int64_t channels = 0;
-  int64_t lanes = 0;
+  int64_t row_stride = 0;
   Tensor packed;
 };
 
@@ -19,6 +19,6 @@ DepthwiseWeights pack_depthwise(const float* filter, int64_t channels, int64_t t
 
 /// A convolution in which each channel has its own filter.
 void depthwise_conv(const DepthwiseWeights& weights, const Window2d& window, const Source& in,
-                    const Target& out, Epilogue epilogue, const Rect& cells);
+                    const Target& out, const Epilogue& epilogue, const Rect& cells);
 
 }  // namespace boxwright::cpu

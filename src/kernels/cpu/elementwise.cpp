@@ -8,39 +8,23 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/elementwise.cpp"
 #include <hwy/foreach_target.h>  // Re-includes this file per target, so it precedes highway.h.
 
-#include "kernels/cpu/simd-inl.h"
+#include "kernels/cpu/exp-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace boxwright::cpu::HWY_NAMESPACE {
 namespace {
 
-using Vector = hn::Vec<Full>;
-
-HWY_INLINE Vector splat(float value) { return hn::Set(Full{}, value); }
-
-/// e^x + addend, to a relative 3e-7. e^x is 0 below -87 and infinite where float32 overflows.
-HWY_INLINE Vector exp_plus(Vector x, Vector addend) {
-  // e^x = 2^(n-1) * 2e^r, with n = round(x / ln 2) and r = x - n ln 2. Adding the magic number
-  // rounds, and leaves the exponent field of 2^(n-1) in the low bits.
-  x = clamp(x, splat(-87.3F), splat(89.0F));
-  const Vector magic = splat(0x1.8p23F + 126);
-  const Vector rounded = hn::MulAdd(x, splat(1.44269504F), magic);
-  const Vector n = hn::Sub(rounded, magic);
-  const Vector scale =
-      hn::BitCast(Full{}, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Full>{}, rounded)));
-  // ln 2 in two parts, the first short enough that its product is exact without FMA.
-  const Vector r = hn::MulAdd(n, splat(-1.42860677e-6F), hn::MulAdd(n, splat(-0x1.62e4p-1F), x));
-  // A minimax fit of 2e^r for |r| <= ln(2) / 2.
-  Vector p = hn::MulAdd(splat(0.016580287F), r, splat(0.0837977F));
-  p = hn::MulAdd(p, r, splat(0.33335289F));
-  p = hn::MulAdd(p, r, splat(0.99998283F));
-  p = hn::MulAdd(p, r, splat(1.9999994F));
-  p = hn::MulAdd(p, r, splat(2));
-  return hn::MulAdd(p, scale, addend);
+/// 1 + e^-x, to a relative 3e-7 where it matters to a sigmoid. Cheaper than exp_plus, because the
+/// error of one constant for ln 2 grows only with |x|.
+HWY_INLINE Vector sigmoid_divisor(Vector x) {
+  x = clamp(x, splat(-89.0F), splat(87.3F));
+  const Vector rounded = hn::MulAdd(x, splat(-1.44269504F), exponent_rounder());
+  const Vector n = hn::Sub(exponent_rounder(), rounded);
+  return scaled_exp_plus(hn::MulSub(n, splat(0.693147182F), x), rounded, splat(1));
 }
 
 template <Function kFunction>
-HWY_INLINE Vector apply(Vector x, Vector y, Vector alpha, Vector beta) {
+HWY_INLINE Vector apply(Vector x, Vector y, Vector alpha, Vector beta, Vector step) {
   using enum Function;
   const Vector zero = splat(0);
   const Vector one = splat(1);
@@ -49,11 +33,13 @@ HWY_INLINE Vector apply(Vector x, Vector y, Vector alpha, Vector beta) {
     case leaky_relu: return HWY_NAMESPACE::prelu(x, alpha);
     case hard_sigmoid: return HWY_NAMESPACE::clamp(hn::MulAdd(alpha, x, beta), zero, one);
     case hard_swish: return hn::Mul(x, HWY_NAMESPACE::clamp(hn::MulAdd(alpha, x, beta), zero, one));
-    case sigmoid: return hn::Div(one, exp_plus(hn::Neg(x), one));
-    case swish: return hn::Div(x, exp_plus(hn::Neg(x), one));
+    case sigmoid: return hn::Div(one, sigmoid_divisor(x));
+    case swish: return hn::Div(x, sigmoid_divisor(x));
     case exp: return exp_plus(x, zero);
     case abs: return hn::Abs(x);
     case negate: return hn::Neg(x);
+    case quantize:
+      return hn::Mul(HWY_NAMESPACE::clamp(hn::Round(hn::Div(x, step)), alpha, beta), step);
     case add: return hn::Add(x, y);
     case subtract: return hn::Sub(x, y);
     case multiply: return hn::Mul(x, y);
@@ -68,6 +54,7 @@ void apply_to_rows(const Elementwise& op, int64_t rows, int64_t columns, Matrix<
                    Matrix<const float> x, Matrix<const float> y) {
   const Vector alpha = splat(op.alpha);
   const Vector beta = splat(op.beta);
+  const Vector step = splat(op.step);
   for (int64_t row = 0; row < rows; ++row) {
     float* out_row = out.data + row * out.row_stride;
     const float* x_row = x.data + row * x.row_stride;
@@ -77,7 +64,7 @@ void apply_to_rows(const Elementwise& op, int64_t rows, int64_t columns, Matrix<
       if constexpr (kFunction >= Function::add) {
         second = y.column_stride == 0 ? splat(*y_row) : load(y_row + i);
       }
-      store(apply<kFunction>(load(x_row + i), second, alpha, beta), out_row + i);
+      store(apply<kFunction>(load(x_row + i), second, alpha, beta, step), out_row + i);
     });
   }
 }
@@ -104,11 +91,6 @@ namespace boxwright::cpu {
 namespace {
 
 HWY_EXPORT(elementwise_rows);
-
-template <class T>
-Matrix<T> transposed(Matrix<T> matrix) {
-  return {matrix.data, matrix.column_stride, matrix.row_stride};
-}
 
 /// Takes operands of any strides through buffers that the vector kernel can read.
 void elementwise_buffered(const Elementwise& op, int64_t rows, int64_t columns, Matrix<float> out,
@@ -147,7 +129,7 @@ void elementwise(const Elementwise& op, int64_t rows, int64_t columns, Matrix<fl
       (y.column_stride == 0 || y.column_stride == 1)) {
     HWY_DYNAMIC_DISPATCH(elementwise_rows)(op, rows, columns, out, x, y);
   } else if (rows > columns) {
-    elementwise_buffered(op, columns, rows, transposed(out), transposed(x), transposed(y));
+    elementwise_buffered(op, columns, rows, out.transposed(), x.transposed(), y.transposed());
   } else {
     elementwise_buffered(op, rows, columns, out, x, y);
   }

@@ -15,6 +15,7 @@ enum class Function {
   exp,
   abs,
   negate,
+  quantize,  // clamp(round(x / step), alpha, beta) * step, with ties to even
   // Of x and y.
   add,
   subtract,
@@ -27,6 +28,7 @@ struct Elementwise {
   Function function;
   float alpha = 0;
   float beta = 0;
+  float step = 0;
 
   bool is_binary() const { return function >= Function::add; }
 };
@@ -37,13 +39,15 @@ struct Matrix {
   T* data = nullptr;
   int64_t row_stride = 0;
   int64_t column_stride = 1;
+
+  Matrix transposed() const { return {data, column_stride, row_stride}; }
+  Matrix from_row(int64_t row) const {
+    return {data + row * row_stride, row_stride, column_stride};
+  }
 };
 
 /// out = op(x, y), where `out` may be `x`. A function of x alone ignores `y`.
 void elementwise(const Elementwise& op, int64_t rows, int64_t columns, Matrix<float> out,
                  Matrix<const float> x, Matrix<const float> y = {});
-
-/// The softmax of each row.
-void softmax(int64_t rows, int64_t columns, Matrix<float> out, Matrix<const float> x);
 
 }  // namespace boxwright::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <span>
 
 #include "kernels/cpu/elementwise.h"
@@ -11,37 +12,43 @@ namespace boxwright::cpu {
 /// residual, or with zeros a per-channel slope or a scalar.
 struct Stage {
   Elementwise op;
-  Source operand;
+  Source operand{nullptr, 0, 0, 0};
 };
 
-/// Elementwise work that a convolution does on its results before they leave the first-level cache.
-using Epilogue = std::span<const Stage>;
+/// The widest vector of any target, in floats. Per-channel arrays have that many to spare.
+inline constexpr int64_t kMaxLanes = 16;
 
-struct SplitEpilogue {
-  /// A leading clamp or leaky ReLU, which is cheap enough to inline in every tile. May be null.
-  const Elementwise* in_registers;
-  Epilogue in_cache;
+/// A function that is cheap enough to apply to results while they are in registers.
+struct Activation {
+  enum class Kind { none, floor, clamp, prelu };
+  Kind kind = Kind::none;
+  /// A bound that the kind lacks is infinite.
+  float low = -INFINITY;
+  float high = INFINITY;
+  /// One per channel, and kMaxLanes more.
+  const float* slopes = nullptr;
 };
 
-inline SplitEpilogue split_epilogue(Epilogue stages) {
-  if (!stages.empty() &&
-      (stages[0].op.function == Function::clamp || stages[0].op.function == Function::leaky_relu)) {
-    return {&stages[0].op, stages.subspan(1)};
-  }
-  return {nullptr, stages};
+/// Elementwise work that a kernel does on its results before they leave the first-level cache.
+struct Epilogue {
+  Activation activation;
+  std::span<const Stage> stages;
+};
+
+/// A row of a map from some pixel and channel on, with a column per channel.
+template <class T>
+Matrix<T> matrix_at(const FeatureMap<T>& map, int64_t y, int64_t x, int64_t channel = 0) {
+  return {map.at(y, x, channel), map.pixel_stride, map.channel_stride};
 }
 
 /// Applies the stages in place to some channels of part of a row.
-inline void apply_epilogue(Epilogue stages, const Target& out, int64_t y, Range x, Range channels) {
-  float* first = out.at(y, x.begin, channels.begin);
+inline void apply_stages(std::span<const Stage> stages, const Target& out, int64_t y, Range x,
+                         Range channels) {
   for (const auto& [op, operand] : stages) {
-    Matrix<const float> second;
-    if (op.is_binary()) {
-      second = {operand.at(y, x.begin, channels.begin), operand.pixel_stride,
-                operand.channel_stride};
-    }
-    elementwise(op, x.size(), channels.size(), {first, out.pixel_stride}, {first, out.pixel_stride},
-                second);
+    const Matrix<float> results = matrix_at(out, y, x.begin, channels.begin);
+    elementwise(op, x.size(), channels.size(), results,
+                {results.data, results.row_stride, results.column_stride},
+                matrix_at(operand, y, x.begin, channels.begin));
   }
 }
 

@@ -12,9 +12,13 @@ struct FeatureMap {
   int64_t row_stride = 0;
   int64_t pixel_stride = 0;
   int64_t channel_stride = 1;
+  /// A ring holds only the latest rows, a power of two of them. This is one less than that number.
+  int64_t row_mask = -1;
+
+  bool is_ring() const { return row_mask != -1; }
 
   T* at(int64_t y, int64_t x, int64_t channel = 0) const {
-    return data + y * row_stride + x * pixel_stride + channel * channel_stride;
+    return data + (y & row_mask) * row_stride + x * pixel_stride + channel * channel_stride;
   }
 };
 

@@ -1,6 +1,9 @@
 #include "kernels/cpu/machine.h"
 
 #include <hwy/highway.h>
+#include <unistd.h>
+
+#include <algorithm>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -27,13 +30,27 @@ uint64_t float_mode() { return 0; }
 void set_float_mode(uint64_t /*mode*/) {}
 #endif
 
+int64_t best_target() {
+  const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+  return targets & -targets;  // Better targets have lower bits.
+}
+
 }  // namespace
 
 std::string_view simd_target() {
-  // Better targets have lower bits.
-  const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
-  const int64_t best = targets & -targets;
-  return best == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best);
+  return best_target() == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best_target());
+}
+
+int64_t private_cache_bytes() {
+  static const int64_t bytes = [] {
+    int64_t reported = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    reported = ::sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    // A larger one is shared by a cluster of cores.
+    return reported > 0 ? std::clamp<int64_t>(reported, 256 << 10, 2 << 20) : 512 << 10;
+  }();
+  return bytes;
 }
 
 FlushDenormals::FlushDenormals() : saved_(float_mode()) { set_float_mode(saved_ | kFlushBits); }

@@ -8,6 +8,9 @@ namespace boxwright::cpu {
 /// The instruction set that run-time dispatch has chosen, such as "AVX2".
 std::string_view simd_target();
 
+/// The size of one core's second-level cache, or a common one where the system does not tell.
+int64_t private_cache_bytes();
+
 /// Makes this thread treat denormals as zero, and restores its mode afterwards. Real weights
 /// produce them, and some CPUs take a hundred times longer on each.
 class FlushDenormals {

@@ -10,7 +10,7 @@
 
 #include <cstdint>
 
-#include "kernels/cpu/elementwise.h"
+#include "kernels/cpu/epilogue.h"
 
 // A register tile is an array, which stays in registers only if every loop over it is unrolled.
 #define BOXWRIGHT_UNROLL _Pragma("GCC unroll 32")
@@ -33,10 +33,12 @@ HWY_INLINE void make_opaque(T& value) {
   asm("" : "+r"(value));
 }
 
-/// Asks for the cache line `ahead` floats on, which need not exist.
-HWY_INLINE void prefetch(const float* from, int64_t ahead) {
-  const auto address = reinterpret_cast<uintptr_t>(from) + ahead * sizeof(float);
-  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+/// Keeps GCC from loading a vector again for each instruction that uses it.
+template <class V>
+HWY_INLINE void keep_in_register([[maybe_unused]] V& vector) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  asm("" : "+v"(vector.raw));
+#endif
 }
 
 /// The first `count` lanes, fewer than all, and zeros. Touches no memory beyond them.
@@ -96,15 +98,30 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   }
 }
 
-/// A NaN passes through, so that a broken input cannot come out as a confident score.
+// In these a NaN passes through, so that a broken input cannot come out as a confident score.
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+template <class V>
+HWY_INLINE V at_least(V x, V low) {
+  return hn::Max(low, x);  // Returns its last operand if either is NaN.
+}
+template <class V>
+HWY_INLINE V at_most(V x, V high) {
+  return hn::Min(high, x);
+}
+#else
+template <class V>
+HWY_INLINE V at_least(V x, V low) {
+  return hn::IfThenElse(hn::Lt(x, low), low, x);
+}
+template <class V>
+HWY_INLINE V at_most(V x, V high) {
+  return hn::IfThenElse(hn::Gt(x, high), high, x);
+}
+#endif
+
 template <class V>
 HWY_INLINE V clamp(V x, V low, V high) {
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
-  return hn::Min(high, hn::Max(low, x));  // These return their last operand if either is NaN.
-#else
-  x = hn::IfThenElse(hn::Lt(x, low), low, x);
-  return hn::IfThenElse(hn::Gt(x, high), high, x);
-#endif
+  return at_most(at_least(x, low), high);
 }
 
 template <class V>
@@ -112,19 +129,50 @@ HWY_INLINE V prelu(V x, V slope) {
   return hn::IfThenElse(hn::Lt(x, hn::Zero(hn::DFromV<V>{})), hn::Mul(x, slope), x);
 }
 
-/// Applies the activation that split_epilogue() took for the registers, if any.
+/// Applies an activation to vectors of the same channels.
 template <class D, size_t kCount>
-HWY_INLINE void activate_tile(D d, const Elementwise* op, hn::Vec<D> (&tile)[kCount]) {
-  if (op == nullptr) return;
-  const auto alpha = hn::Set(d, op->alpha);
-  if (op->function == Function::clamp) {
-    const auto beta = hn::Set(d, op->beta);
+HWY_INLINE void activate(D d, const Activation& activation, int64_t channel,
+                         hn::Vec<D> (&values)[kCount]) {
+  if (activation.kind == Activation::Kind::floor) {
+    const auto low = hn::Set(d, activation.low);
     BOXWRIGHT_UNROLL
-    for (auto& v : tile) v = clamp(v, alpha, beta);
-  } else {
+    for (auto& v : values) v = at_least(v, low);
+  } else if (activation.kind == Activation::Kind::prelu) {
+    const auto slope = hn::LoadU(d, activation.slopes + channel);
     BOXWRIGHT_UNROLL
-    for (auto& v : tile) v = prelu(v, alpha);
+    for (auto& v : values) v = prelu(v, slope);
+  } else if (activation.kind == Activation::Kind::clamp) {
+    const auto low = hn::Set(d, activation.low);
+    const auto high = hn::Set(d, activation.high);
+    BOXWRIGHT_UNROLL
+    for (auto& v : values) v = clamp(v, low, high);
   }
+}
+
+/// Transposes a square with the side of a vector.
+template <class D, class T>
+HWY_INLINE void transpose_square(D d, const T* from, int64_t from_stride, T* to,
+                                 int64_t to_stride) {
+  constexpr int64_t kSide = kLanes<D>;
+  hn::Vec<D> rows[kSide];
+  BOXWRIGHT_UNROLL
+  for (int64_t i = 0; i < kSide; ++i) rows[i] = hn::LoadU(d, from + i * from_stride);
+#if HWY_TARGET != HWY_SCALAR
+  // Each round moves one bit of an element's index from its column to its row.
+  BOXWRIGHT_UNROLL
+  for (int round = 0; round < __builtin_ctz(kSide); ++round) {
+    hn::Vec<D> dealt[kSide];
+    BOXWRIGHT_UNROLL
+    for (int64_t i = 0; i < kSide / 2; ++i) {
+      dealt[i] = hn::ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
+      dealt[i + kSide / 2] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
+    }
+    BOXWRIGHT_UNROLL
+    for (int64_t i = 0; i < kSide; ++i) rows[i] = dealt[i];
+  }
+#endif
+  BOXWRIGHT_UNROLL
+  for (int64_t i = 0; i < kSide; ++i) hn::StoreU(rows[i], d, to + i * to_stride);
 }
 
 }  // namespace boxwright::cpu::HWY_NAMESPACE

@@ -27,6 +27,12 @@ struct WindowAxis {
     return output * stride + tap * dilation - pad_begin;
   }
 
+  /// The inputs that some outputs read.
+  Range reach(Range outputs) const {
+    const int64_t begin = std::clamp<int64_t>(position(outputs.begin, 0), 0, input_size);
+    return {begin, std::clamp(position(outputs.end - 1, kernel - 1) + 1, begin, input_size)};
+  }
+
   /// How many of an output's taps lie before `limit`.
   int64_t taps_before(int64_t output, int64_t limit) const {
     const int64_t distance = limit - position(output, 0);
@@ -55,6 +61,8 @@ struct WindowAxis {
 struct Window2d {
   WindowAxis y;
   WindowAxis x;
+
+  Rect reach(const Rect& cells) const { return {y.reach(cells.y), x.reach(cells.x)}; }
 };
 
 }  // namespace boxwright::cpu

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/tensor.h"
 #include "ops/border_align.h"
 #include "plan/lower/lower.h"
 
@@ -13,17 +12,6 @@ cpu::StridedArray border_operand(const View& view) {
   cpu::StridedArray array{view.type};
   std::ranges::copy(view.strides, array.strides.begin());
   return array;
-}
-
-/// The arena has no room per thread, so each thread keeps the largest block that it has needed.
-void* border_scratch(size_t bytes) {
-  thread_local std::shared_ptr<void> block;
-  thread_local size_t capacity = 0;
-  if (bytes > capacity) {
-    block = allocate_aligned(bytes);
-    capacity = bytes;
-  }
-  return block.get();
 }
 
 }  // namespace
@@ -49,13 +37,13 @@ bool lower_border_align(const Node& node, Builder& builder) {
     call.map.data = map.address(memory);
     call.boxes.data = boxes.address(memory);
     call.maxima.data = out.address(memory);
-    void* scratch = border_scratch(call.forward_scratch_bytes());
-    for (int64_t task = tasks.begin; task < tasks.end; ++task) call.forward(task, scratch);
+    for (int64_t task = tasks.begin; task < tasks.end; ++task) call.forward(task, memory.scratch);
   };
   builder.add_step({.kernel = "border align",
                     .buffers = {map.buffer, boxes.buffer, out.buffer},
                     .units = kernel.task_count(),
                     .work = checked_multiply(out.size(), kernel.pool_size + 1),
+                    .scratch_bytes = kernel.forward_scratch_bytes(),
                     .run = run},
                    out.shape);
   return true;

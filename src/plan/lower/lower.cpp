@@ -19,10 +19,14 @@ bool suits_float_kernels(const Node& node) {
 }
 
 void lower_node(const Node& node, Builder& builder) {
-  if (lower_movement(node, builder) || lower_border_align(node, builder)) return;
+  if (lower_movement(node, builder) || lower_border_align(node, builder) ||
+      lower_channel_gather(node, builder))
+    return;
+  // A quantizer's own result is not float, so it is asked for here.
+  if (node.is("QuantizeLinear") && lower_elementwise(node, builder)) return;
   if (suits_float_kernels(node)) {
-    for (const auto lower : {lower_conv, lower_matrix_product, lower_pool, lower_resize,
-                             lower_elementwise, lower_softmax}) {
+    for (const auto lower : {lower_conv, lower_transposed_conv, lower_matrix_product, lower_pool,
+                             lower_resize, lower_elementwise, lower_softmax, lower_layer_norm}) {
       if (lower(node, builder)) return;
     }
   }

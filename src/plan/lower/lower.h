@@ -14,11 +14,16 @@ bool lower_border_align(const Node& node, Builder& builder);
 
 // These need float32 tensors that are not empty.
 bool lower_conv(const Node& node, Builder& builder);
+bool lower_transposed_conv(const Node& node, Builder& builder);
 bool lower_matrix_product(const Node& node, Builder& builder);
 bool lower_pool(const Node& node, Builder& builder);
 bool lower_resize(const Node& node, Builder& builder);
 bool lower_elementwise(const Node& node, Builder& builder);
 bool lower_softmax(const Node& node, Builder& builder);
+bool lower_layer_norm(const Node& node, Builder& builder);
+
+/// For the nodes that fuse_channel_moves() makes.
+bool lower_channel_gather(const Node& node, Builder& builder);
 
 /// Runs any node with its reference.
 void lower_reference(const Node& node, Builder& builder);

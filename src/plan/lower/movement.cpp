@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/tensor.h"
+#include "plan/channel_moves.h"
 #include "plan/lower/lower.h"
 
 namespace boxwright::plan {
@@ -64,6 +65,20 @@ bool lower_slice(const Node& node, Builder& builder) {
   return true;
 }
 
+/// Taking one index is a slice.
+bool lower_gather(const Node& node, Builder& builder) {
+  const Tensor* indices = node.constant_input(1);
+  if (indices == nullptr || indices->size() != 1) return false;
+  const View source = builder.view_of(node.input(0));
+  const size_t axis = normalize_axis(node.attributes.get<int64_t>("axis", 0), source.shape.size());
+  int64_t index = to_vector<int64_t>(*indices)[0];
+  if (index < 0) index += source.shape[axis];
+  if (index < 0 || index >= source.shape[axis]) return false;
+  builder.define(node.output(),
+                 *source.sliced(axis, {index, 1, 1}).reshaped(shape_of(node.output())));
+  return true;
+}
+
 bool lower_pad(const Node& node, Builder& builder) {
   if (node.output()->type.element != DataType::float32) return false;
   const auto padding = ops::constant_padding_of(node);
@@ -91,8 +106,25 @@ bool lower_pad(const Node& node, Builder& builder) {
 
 }  // namespace
 
+bool lower_channel_gather(const Node& node, Builder& builder) {
+  const auto origins = channel_origins_of(node);
+  if (!origins) return false;
+  MapWork map;
+  Ints channels;
+  for (const Value* input : node.inputs()) {
+    channels.push_back(map.inputs.emplace_back(builder.with_channels_last(input)).shape[1]);
+  }
+  map.out = builder.place_contiguous(node.output(), kChannelsLast);
+  map.kernel = [gather = cpu::plan_channel_gather(*origins, channels)](const MapCall& call) {
+    cpu::gather_channels(gather, call.in, call.out, call.cells);
+  };
+  builder.add_step({.kernel = "gather channels", .work = 2 * map.out.size()}, map, map.out.shape);
+  return true;
+}
+
 bool lower_movement(const Node& node, Builder& builder) {
   if (node.is("Slice")) return lower_slice(node, builder);
+  if (node.is("Gather")) return lower_gather(node, builder);
   if (node.is("Pad")) return lower_pad(node, builder);
   if (node.is("Concat")) {
     lower_concat(node, builder);

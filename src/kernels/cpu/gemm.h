@@ -1,0 +1,75 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "kernels/cpu/epilogue.h"
+
+// The microkernel behind every dense convolution and matrix product.
+namespace boxwright::cpu {
+
+/// The output channels that one register tile computes.
+struct Panel {
+  Range channels;
+  /// Their number, padded to what the tile holds. Only the last panel has padding.
+  int64_t width;
+};
+
+/// Cuts output channels into panels for the current SIMD target.
+std::vector<Panel> choose_panels(int64_t outputs);
+
+/// The number of outputs with their padding.
+inline int64_t padded_outputs(std::span<const Panel> panels) {
+  return panels.back().channels.begin + panels.back().width;
+}
+
+/// The floats in a vector of the current SIMD target.
+int64_t vector_lanes();
+
+/// Copies `weights`, of `depth` rows and a column per output, to where multiply() reads rows
+/// `first_row`, `first_row + 1`, ... of a matrix with `total_depth` rows.
+void pack_rows(std::span<const Panel> panels, Matrix<const float> weights, int64_t depth,
+               int64_t first_row, int64_t total_depth, float* packed);
+
+/// Adjacent inputs of a pixel, and the adjacent rows of weights that they meet.
+struct Stretch {
+  int64_t input_offset;
+  int64_t weight_row;
+};
+
+/// What is done to each pixel: a sum over `stretches` of `length` products each.
+struct Product {
+  std::span<const Panel> panels;
+  const float* packed = nullptr;
+  int64_t depth = 0;
+  /// Padded like the panels, or null.
+  const float* bias = nullptr;
+  std::span<const Stretch> stretches;
+  int64_t length = 0;
+  Activation activation;
+};
+
+/// Pixels from anywhere in memory, computed together.
+struct PixelGroup {
+  /// A multiple of every tile's height.
+  static constexpr int64_t kCapacity = 48;
+
+  int64_t count = 0;
+  const float* inputs[kCapacity];
+  float* outputs[kCapacity];
+
+  void add(int64_t pixels, const float* input, int64_t input_step, float* output,
+           int64_t output_step) {
+    const int64_t first = count;
+    for (int64_t i = 0; i < pixels; ++i) {
+      inputs[first + i] = input + i * input_step;
+      outputs[first + i] = output + i * output_step;
+    }
+    count += pixels;
+  }
+};
+
+/// Overwrites the group's unused entries.
+void multiply(const Product& product, PixelGroup& group);
+
+}  // namespace boxwright::cpu

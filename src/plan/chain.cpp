@@ -1,0 +1,150 @@
+#include "plan/chain.h"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+
+namespace boxwright::plan {
+namespace {
+
+struct Turn {
+  size_t step;
+  cpu::Range rows;
+};
+
+struct ChainMember {
+  std::shared_ptr<const MapWork> map;
+  std::vector<Ring> rings;
+};
+
+}  // namespace
+
+/// Plays one stripe through: the last step pulls rows from those before it, just in time.
+class Chain::Scheduler {
+ public:
+  /// Raises each entry of `ring_rows` to the most rows of that buffer that are needed at once.
+  Scheduler(const Chain& chain, cpu::Range stripe, std::map<BufferId, int64_t>& ring_rows)
+      : chain_(chain), left_(chain.rows_behind(stripe)), ring_rows_(ring_rows) {
+    produce(left_.size() - 1, stripe.end);
+  }
+
+  std::vector<Turn> turns;
+
+ private:
+  void produce(size_t step, int64_t end) {
+    const MapWork& map = chain_.map(step);
+    cpu::Range& left = left_[step];
+    while (left.begin < std::min(end, left.end)) {
+      const cpu::Range rows{
+          left.begin, std::min(left.end, left.begin / map.tile * map.tile + rows_per_turn(map))};
+      int64_t oldest = rows.begin;
+      for (const auto& [writer, reader, input] : chain_.links_) {
+        if (reader == step) produce(writer, rows_read(map, input, rows).end);
+      }
+      for (const auto& [writer, reader, input] : chain_.links_) {
+        if (writer != step || left_[reader].size() <= 0) continue;
+        oldest = std::min(oldest, rows_read(chain_.map(reader), input, left_[reader]).begin);
+      }
+      if (step + 1 < left_.size()) {
+        int64_t& ring = ring_rows_[map.out.buffer];
+        ring = std::max(ring, rows.end - oldest);
+      }
+      turns.push_back({step, rows});
+      left.begin = rows.end;
+    }
+  }
+
+  const Chain& chain_;
+  std::vector<cpu::Range> left_;
+  std::map<BufferId, int64_t>& ring_rows_;
+};
+
+Chain::Chain(std::span<const Step> steps) : steps_(steps) {
+  for (size_t reader = 1; reader < steps.size(); ++reader) {
+    for (size_t input = 0; input < map(reader).inputs.size(); ++input) {
+      for (size_t writer = 0; writer < reader; ++writer) {
+        if (map(writer).out.buffer == map(reader).inputs[input].buffer)
+          links_.push_back({writer, reader, input});
+      }
+    }
+  }
+}
+
+int64_t Chain::rows_per_turn(const MapWork& map) {
+  constexpr int64_t kPixelsPerTurn = 64;
+  return round_up(ceil_divide(kPixelsPerTurn, map.width()), map.tile);
+}
+
+std::vector<cpu::Range> Chain::rows_behind(cpu::Range last_rows) const {
+  std::vector<cpu::Range> rows(steps_.size());
+  rows.back() = last_rows;
+  for (auto link = links_.rbegin(); link != links_.rend(); ++link) {
+    if (rows[link->reader].size() == 0) continue;
+    const cpu::Range read = rows_read(map(link->reader), link->input, rows[link->reader]);
+    cpu::Range& own = rows[link->writer];
+    if (read.size() == 0) continue;
+    own = own.size() == 0
+              ? read
+              : cpu::Range{std::min(own.begin, read.begin), std::max(own.end, read.end)};
+  }
+  return rows;
+}
+
+Step Chain::fuse(int64_t stripes) const {
+  const MapWork& last = *steps_.back().map;
+  std::map<BufferId, int64_t> ring_rows;
+  for (const Step& step : steps_.first(steps_.size() - 1)) ring_rows[step.map->out.buffer] = 1;
+  std::vector<std::vector<Turn>> schedules;
+  const int64_t tiles = ceil_divide(last.height(), last.tile);
+  for (int64_t i = 0; i < stripes; ++i) {
+    const cpu::Range stripe{tiles * i / stripes * last.tile,
+                            std::min(tiles * (i + 1) / stripes * last.tile, last.height())};
+    schedules.push_back(Scheduler(*this, stripe, ring_rows).turns);
+  }
+
+  // The kernels share the start of the scratch, and the rings follow.
+  Step fused{.units = last.out.shape[0] * stripes,
+             .node = steps_.front().node,
+             .output_shape = steps_.back().output_shape};
+  for (const Step& step : steps_) {
+    fused.kernel += (fused.kernel.empty() ? "chain (" : ", ") + step.kernel;
+    fused.work += step.work;
+    fused.multiply_adds += step.multiply_adds;
+    fused.scratch_bytes = std::max(fused.scratch_bytes, step.scratch_bytes);
+  }
+  fused.kernel += ")";
+  std::map<BufferId, Ring> rings;
+  std::vector<ChainMember> members;
+  for (const Step& step : steps_) {
+    ChainMember& member = members.emplace_back(ChainMember{step.map});
+    const auto add_operand = [&](const View& view) {
+      const auto rows = ring_rows.find(view.buffer);
+      if (rows == ring_rows.end()) {
+        fused.buffers.push_back(view.buffer);
+      } else if (!rings.contains(view.buffer)) {
+        const Ring ring{static_cast<int64_t>(std::bit_ceil<uint64_t>(rows->second)),
+                        static_cast<size_t>(round_up(fused.scratch_bytes, 64))};
+        fused.scratch_bytes =
+            ring.offset + std::min(ring.rows, view.shape[2]) * view.strides[2] * sizeof(float);
+        rings.emplace(view.buffer, ring);
+      }
+      member.rings.push_back(rows == ring_rows.end() ? Ring{} : rings.at(view.buffer));
+    };
+    std::ranges::for_each(step.map->inputs, add_operand);
+    add_operand(step.map->out);
+  }
+
+  fused.run = [members = std::move(members), schedules = std::move(schedules)](Memory memory,
+                                                                               cpu::Range units) {
+    for (int64_t unit = units.begin; unit < units.end; ++unit) {
+      for (const auto& [step, rows] : schedules[unit % schedules.size()]) {
+        const auto& [work, operand_rings] = members[step];
+        work->compute(memory, unit / std::ssize(schedules), {rows, {0, work->width()}},
+                      memory.scratch, operand_rings);
+      }
+    }
+  };
+  return fused;
+}
+
+}  // namespace boxwright::plan

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "plan/step.h"
+
+namespace boxwright::plan {
+
+/// Fuses runs of steps into chains wherever that should be faster, because the maps between them
+/// are too large for a cache of `cache_bytes` and a few of their rows are not. No bit changes.
+void fuse_chains(Program& program, int threads, int64_t cache_bytes);
+
+}  // namespace boxwright::plan

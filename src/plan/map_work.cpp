@@ -1,0 +1,77 @@
+#include "plan/map_work.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/cpu/gemm.h"
+#include "plan/step.h"
+
+namespace boxwright::plan {
+namespace {
+
+template <class T>
+cpu::FeatureMap<T> bind_map(const View& view, Memory memory, int64_t image, const Ring& ring) {
+  T* data = ring.rows > 0 ? reinterpret_cast<float*>(memory.scratch + ring.offset) + view.offset
+                          : view.floats(memory) + image * view.strides[0];
+  return {data, view.strides[2], view.strides[3], view.shape[1] == 1 ? 1 : view.strides[1],
+          ring.rows - 1};
+}
+
+/// Work whose cells read only themselves has no rows to respect, so it can be cut at any pixel.
+std::optional<MapWork> as_one_row(MapWork map) {
+  if (map.reach) return std::nullopt;
+  const auto merge = [](View& view) {
+    const auto row = as_pixel_row(view.transposed(kChannelsLast));
+    if (row) view = *row;
+    return row.has_value();
+  };
+  if (!merge(map.out) || !std::ranges::all_of(map.inputs, merge)) return std::nullopt;
+  return map;
+}
+
+}  // namespace
+
+void MapWork::compute(Memory memory, int64_t image, const cpu::Rect& cells, void* scratch,
+                      std::span<const Ring> rings) const {
+  const auto ring = [&](size_t operand) { return rings.empty() ? Ring{} : rings[operand]; };
+  std::array<cpu::Source, kMaxInputs> sources;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    sources[i] = bind_map<const float>(inputs[i], memory, image, ring(i));
+  }
+  kernel({std::span(sources).first(inputs.size()),
+          bind_map<float>(out, memory, image, ring(inputs.size())), cells, scratch});
+}
+
+std::optional<View> as_pixel_row(const View& matrix) {
+  const int64_t columns = matrix.shape.back();
+  const auto row = matrix.reshaped({1, 1, matrix.size() / columns, columns});
+  return row ? std::optional(row->transposed(inverse(kChannelsLast))) : std::nullopt;
+}
+
+void run_by_cells(Step& step, MapWork map) {
+  for (const View& input : map.inputs) step.buffers.push_back(input.buffer);
+  step.buffers.push_back(map.out.buffer);
+  step.map = std::make_shared<const MapWork>(std::move(map));
+
+  if (std::optional<MapWork> row = as_one_row(*step.map)) {
+    constexpr int64_t kPixels = cpu::PixelGroup::kCapacity / 2;
+    step.units = ceil_divide(row->width(), kPixels);
+    step.run = [work = std::move(*row)](Memory memory, cpu::Range units) {
+      const cpu::Range x{units.begin * kPixels, std::min(units.end * kPixels, work.width())};
+      work.compute(memory, 0, {{0, 1}, x}, memory.scratch);
+    };
+    return;
+  }
+  const int64_t per_image = ceil_divide(step.map->height(), step.map->tile);
+  step.units = step.map->out.shape[0] * per_image;
+  step.run = [per_image, work = step.map](Memory memory, cpu::Range units) {
+    for (int64_t image = units.begin / per_image; image * per_image < units.end; ++image) {
+      const int64_t top = image * per_image;
+      const cpu::Range y{(std::max(units.begin, top) - top) * work->tile,
+                         std::min((units.end - top) * work->tile, work->height())};
+      work->compute(memory, image, {y, {0, work->width()}}, memory.scratch);
+    }
+  };
+}
+
+}  // namespace boxwright::plan
