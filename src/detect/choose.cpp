@@ -46,6 +46,7 @@ std::unique_ptr<Pipeline> choose_pipeline(const std::filesystem::path& model,
                      std::move(runner));
   if (!recipe) recipe = recipe_of_model_or_transform(source.path(), source.metadata());
   if (recipe->cascade) return make_cascade(source, std::move(*recipe), options);
+  if (!recipe->input.size) default_to_declared_size(recipe->input, source.metadata());
   if (recipe->overrides) return make_detection_output(source, std::move(*recipe), options);
   return make_single_network(source, *recipe, options);
 }

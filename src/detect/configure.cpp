@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/tensor.h"
+#include "formats/caffe/notes.h"
 #include "image/view.h"
 #include "recipe/suggest.h"
 
@@ -116,6 +117,11 @@ std::vector<int> resolve_classes(std::span<const std::string> classes,
 InputLayout resolve_layout(DataType type, const Shape& shape, const InputSpec& spec) {
   check_element_type(type, spec);
   return layout_of(shape, spec.layout);
+}
+
+void default_to_declared_size(InputSpec& spec, const std::map<std::string, std::string>& metadata) {
+  if (spec.size || spec.resize == ResizeMode::none || spec.resize == ResizeMode::pyramid) return;
+  spec.size = caffe::read_notes(metadata).input_size;
 }
 
 InputSpec resolve_input(InputSpec spec, std::span<const TensorInfo> inputs,

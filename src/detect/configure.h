@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,6 +23,9 @@ void apply_thresholds(const DetectorOptions& options, Recipe& recipe);
 /// kUnknownDim.
 std::vector<int> resolve_classes(std::span<const std::string> classes,
                                  std::span<const std::string> labels, int64_t class_count);
+
+/// Gives a recipe that resizes, but does not say to what, the size that a Caffe model declares.
+void default_to_declared_size(InputSpec& spec, const std::map<std::string, std::string>& metadata);
 
 /// Where an image input of four axes has its channels. Throws if it cannot take `spec`'s pixels.
 InputLayout resolve_layout(DataType type, const Shape& shape, const InputSpec& spec);

@@ -120,10 +120,9 @@ bool let_priors_follow_input(Graph& graph, std::optional<ImageSize> declared) {
   return all_follow;
 }
 
-void settle_input_size(InputSpec& input, const caffe::Notes& notes,
-                       std::optional<ImageSize> imgsz) {
+void check_size_of_priors(const InputSpec& input, const caffe::Notes& notes,
+                          std::optional<ImageSize> imgsz) {
   const std::optional<ImageSize>& declared = notes.input_size;
-  if (!input.size && input.resize != ResizeMode::none) input.size = declared;
   const std::optional<ImageSize> size = imgsz ? imgsz : input.size;
   if (notes.has_sized_priors && declared &&
       (!size || size->width != declared->width || size->height != declared->height)) {
@@ -166,7 +165,7 @@ void add_row_head(Recipe& recipe, const Metadata& metadata, const DetectorOption
   const caffe::Notes notes = notes_with_layer(metadata);
   const caffe::Notes::DetectionOutput& layer = *notes.detection_output;
   const LayerOverrides overrides = *std::exchange(recipe.overrides, std::nullopt);
-  settle_input_size(recipe.input, notes, options.imgsz);
+  check_size_of_priors(recipe.input, notes, options.imgsz);
   chosen_classes(recipe, options, layer.class_count, layer.background);
   const float iou = overrides.iou.value_or(layer.nms_threshold);
   if (iou > layer.nms_threshold) {
@@ -238,7 +237,7 @@ std::unique_ptr<Pipeline> make_detection_output(ModelSource& source, Recipe reci
 
   const ssd::DetectionOutputSpec spec = ops::detection_output_spec(layer->attributes);
   with_context(context, [&] {
-    settle_input_size(recipe.input, caffe::read_notes(model->metadata), options.imgsz);
+    check_size_of_priors(recipe.input, caffe::read_notes(model->metadata), options.imgsz);
     cut_before(model->graph, *layer);
   });
   Network network = source.open();

@@ -46,6 +46,7 @@ constexpr std::array kForeignFormats = std::to_array<ForeignFormat>({
     {{4, "ORTM"}, "in ONNX Runtime's own format; use the .onnx file that it was made from"},
     {{0, "\x1F\x8B"}, "a gzip archive; unpack it first"},
     {{0, "\xFF\xD8\xFF"}, kPicture},
+    {{0, "\xFF\xFE"}, "text in UTF-16; if it is a prototxt, save it as UTF-8"},
     {{0, "\x89PNG"}, kPicture},
 });
 

@@ -123,6 +123,7 @@ OptimizeReport optimize_detector(Model& model, const std::filesystem::path& path
   Recipe recipe = options.recipe.empty() ? recipe_of_model_or_transform(path, model.metadata)
                                          : load_recipe(options.recipe);
   return with_context(fmt::format("{} with {}", path.native(), recipe.source), [&] {
+    default_to_declared_size(recipe.input, model.metadata);
     if (recipe.overrides) prepare_detection_output_for_export(model, recipe);
     return options.end_to_end ? export_end_to_end(model, recipe, options)
                               : attach_recipe(model, recipe, options);

@@ -5,7 +5,7 @@ import pytest
 
 import boxwright as bw
 from caffe_cases import CENTERED, nms
-from caffe_nets import VARIANCES, small_ssd
+from caffe_nets import VARIANCES, Net, small_ssd
 from optimize_support import open_in_onnxruntime, optimize_checked
 from test_reference_outputs import networks_of, run_and_check
 
@@ -79,6 +79,23 @@ def test_priors_follow_imgsz(tmp_path, stated):
     following = save(tmp_path, prior=f"{VARIANCES} step: 4", name="following")
     image = picture(40, 56)
     assert_finds(bw.Detector(path, imgsz=(40, 56))(image), rows_of(following, image))
+
+
+def test_a_recipe_with_its_own_head_also_takes_the_declared_size(tmp_path):
+    net = Net(1, 3, 24, 32)
+    cells = net.layer(
+        "Permute", net.conv("data", 5, stride=8), "permute_param { order: [0, 2, 3] }"
+    )
+    net.reshape(cells, 0, -1, 5)
+    (tmp_path / "net.toml").write_text(
+        INPUT.format(labels="")
+        + '[head]\nanchors = { kind = "grid", strides = [8] }\n'
+        + 'boxes = { output = 0, columns = [0, 4], coding = "center-size" }\n'
+        + 'scores = { output = 0, columns = [4, 5], activation = "sigmoid" }\n'
+    )
+    path, options = net.save(tmp_path), {"conf": 0, "iou": 1}
+    assert len(bw.Detector(path, **options)(picture(90, 70)).xyxy) == 3 * 4
+    assert len(bw.Detector(path, imgsz=64, **options)(picture(90, 70)).xyxy) == 8 * 8
 
 
 def test_transform_param_stands_in_for_a_recipe(tmp_path):

@@ -246,6 +246,13 @@ def test_mistakes_are_named(tmp_path, text, message):
         check(save(tmp_path, text))
 
 
+def test_what_a_small_prototxt_can_cost_is_bounded(tmp_path):
+    tops = " ".join(f'top: "{i}"' for i in range(5000))
+    text = PLAIN + f'layer {{ name: "{"n" * 10**6}" type: "Split" bottom: "data" {tops} }}'
+    with pytest.raises(bw.Error, match="BOXWRIGHT_MAX_MODEL_BYTES"):
+        check(save(tmp_path, text))
+
+
 def test_damaged_files_are_refused_or_run(tmp_path):
     net = small_ssd(CENTERED + nms())
     words, weights = net.text.split(" "), encode_weights(net.weights)

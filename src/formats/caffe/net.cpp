@@ -7,6 +7,7 @@
 #include "core/limits.h"
 #include "formats/caffe/catalog.h"
 #include "formats/caffe/notes.h"
+#include "formats/expansion.h"
 #include "formats/unique_names.h"
 #include "ops/ssd.h"
 
@@ -144,6 +145,8 @@ class NetImporter {
       fail("it has {} bottom(s), but takes at {} {}", bottoms.size(), has_few ? "least" : "most",
            has_few ? type.min_bottoms : type.max_bottoms);
     }
+    // Each of its nodes gets a copy of the name.
+    meter_.charge(name.size() * (bottoms.size() + tops.size()) * 2);
     Layer layer{graph(), name, text.block(type.options), {}, tops.size()};
     for (const std::string& bottom : bottoms) layer.bottoms.push_back(read(bottom));
     layer.is_training = text.choice("phase", {"TRAIN", "TEST"}, "TEST") == "TRAIN";
@@ -279,6 +282,7 @@ class NetImporter {
   const Weights* weights_;
   Model model_{.opsets = {{"", kLoweredOpset}}};
   Notes notes_;
+  ExpansionMeter meter_;
   std::vector<Version> versions_;
   /// By blob, an index into versions_.
   std::map<std::string, size_t> latest_;
