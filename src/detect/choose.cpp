@@ -2,9 +2,11 @@
 
 #include <system_error>
 
+#include "core/error.h"
 #include "detect/cascade/cascade.h"
 #include "detect/configure.h"
 #include "detect/detection_output.h"
+#include "detect/hints.h"
 #include "detect/layered_ssd.h"
 #include "detect/model_source.h"
 #include "detect/single_network.h"
@@ -47,6 +49,12 @@ std::unique_ptr<Pipeline> choose_pipeline(const std::filesystem::path& model,
   if (!recipe) recipe = recipe_of_model_or_transform(source.path(), source.metadata());
   if (recipe->cascade) return make_cascade(source, std::move(*recipe), options);
   if (!recipe->input.size) default_to_declared_size(recipe->input, source.metadata());
+  if (source.has_runner()) {
+    adopt_normalization(source.metadata(), recipe->input);
+  } else {
+    Model& loaded = source.model();
+    with_context(source.name(), [&] { fit_to_hints(loaded, *recipe); });
+  }
   if (recipe->overrides) return make_detection_output(source, std::move(*recipe), options);
   return make_single_network(source, *recipe, options);
 }

@@ -5,9 +5,11 @@
 
 #include "core/error.h"
 #include "detect/configure.h"
+#include "detect/hints.h"
 #include "detect/image_network.h"
 #include "detect/single_network.h"
 #include "formats/caffe/notes.h"
+#include "formats/tensorflow/recognize.h"
 #include "heads/ssd/detection_output.h"
 #include "ops/ssd.h"
 #include "recipe/find.h"
@@ -213,7 +215,11 @@ std::optional<Recipe> recipe_from_transform(const Metadata& metadata) {
 
 Recipe recipe_of_model_or_transform(const std::filesystem::path& model, const Metadata& metadata) {
   if (!has_recipe(model, metadata)) {
-    auto recipe = with_context(model.native(), [&] { return recipe_from_transform(metadata); });
+    if (!model.empty()) tensorflow::refuse_unfrozen_path(model);
+    auto recipe = with_context(model.native(), [&] {
+      const auto hinted = recipe_from_hints(metadata);
+      return hinted ? hinted : recipe_from_transform(metadata);
+    });
     if (recipe) return std::move(*recipe);
   }
   return recipe_of_model(model, metadata);

@@ -10,7 +10,8 @@
 // Models whose head is Caffe's DetectionOutput, for recipes that have none.
 namespace boxwright {
 
-/// recipe_of_model(), or for such a model that has none, what its transform_param amounts to.
+/// recipe_of_model(), or for such a model that has none, what its transform_param amounts to,
+/// or else recipe_from_hints().
 Recipe recipe_of_model_or_transform(const std::filesystem::path& model,
                                     const std::map<std::string, std::string>& metadata);
 

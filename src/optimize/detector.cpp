@@ -7,7 +7,10 @@
 #include "detect/configure.h"
 #include "detect/detection_output.h"
 #include "detect/feeds.h"
+#include "detect/hints.h"
 #include "detect/postprocess.h"
+#include "formats/hints.h"
+#include "interpret/interpret.h"
 #include "optimize/end_to_end/check.h"
 #include "optimize/end_to_end/pixels.h"
 #include "optimize/end_to_end/wrap.h"
@@ -109,8 +112,12 @@ OptimizeReport export_end_to_end(Model& model, Recipe recipe, OptimizeOptions op
 OptimizeReport attach_recipe(Model& model, Recipe recipe, const OptimizeOptions& options) {
   OptimizeReport report = optimize_model(model, options);
   if (!recipe.cascade) {
-    fit_input(recipe, model.graph);
-    fit_outputs(recipe, model.graph);
+    // As a Detector will see it.
+    Model fitted{model.graph.clone(), model.opsets, model.metadata};
+    fit_to_hints(fitted, recipe);
+    infer_types(fitted.graph);
+    fit_input(recipe, fitted.graph);
+    fit_outputs(recipe, fitted.graph);
   }
   model.metadata[kRecipeKey] = recipe.text;
   return report;
@@ -124,7 +131,10 @@ OptimizeReport optimize_detector(Model& model, const std::filesystem::path& path
                                          : load_recipe(options.recipe);
   return with_context(fmt::format("{} with {}", path.native(), recipe.source), [&] {
     default_to_declared_size(recipe.input, model.metadata);
-    if (recipe.overrides) prepare_detection_output_for_export(model, recipe);
+    if (options.end_to_end && !recipe.cascade) fit_to_hints(model, recipe);
+    const bool has_post_process =
+        DetectorHints::from_metadata(model.metadata).post_process.has_value();
+    if (recipe.overrides && !has_post_process) prepare_detection_output_for_export(model, recipe);
     return options.end_to_end ? export_end_to_end(model, recipe, options)
                               : attach_recipe(model, recipe, options);
   });

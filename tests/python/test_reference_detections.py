@@ -16,6 +16,9 @@ FAMILIES = {"detr", "rt-detr", "fcos", "ssd300"} | {
 # Cascades have a stricter test of their own.
 RECIPES = [name for name in RECIPES if not name.startswith("mtcnn-")]
 SCORE_TOLERANCE = 0.02
+# Quantized keypoints come in steps, of up to this many pixels of the network's input, and one
+# rounding that falls the other way moves them by a whole step.
+KEYPOINT_STEPS = {"yunet-n-320-int8": 0.79}
 
 
 def iou(box, others):
@@ -51,7 +54,8 @@ def test_recipe_reproduces_the_reference(shared, name):
             score_errors.append(abs(found.confidence[i] - score))
             assert (found.keypoints is not None) == ("landmarks" in want)
             if "landmarks" in want:
-                keypoint_errors.append(np.abs(found.keypoints[i] - want["landmarks"]).max())
+                step = KEYPOINT_STEPS.get(name, 0) / photo["scale"][0]
+                keypoint_errors.append(np.abs(found.keypoints[i] - want["landmarks"]).max() - step)
         assert all(found.confidence[i] <= certain for i in unmatched), photo["image"]
 
     assert max(score_errors) <= SCORE_TOLERANCE

@@ -44,6 +44,9 @@ def test_pnet_becomes_prelus_with_transposes_only_at_its_edges(pnet, tmp_path, c
     model = onnx.load(tmp_path / "pnet.onnx")
     assert set(operators_of(model)) == {"Conv", "MaxPool", "PRelu", "Softmax", "Transpose"}
     assert operators_of(model).count("PRelu") == 3
+    slopes = {node.input[1] for node in model.graph.node if node.op_type == "PRelu"}
+    shapes = [list(weight.dims) for weight in model.graph.initializer if weight.name in slopes]
+    assert sorted(shapes) == [[10, 1, 1], [16, 1, 1], [32, 1, 1]]
     ports = {port.name for port in [*model.graph.input, *model.graph.output]}
     for node in model.graph.node:
         assert node.op_type != "Transpose" or ports & {*node.input, *node.output}

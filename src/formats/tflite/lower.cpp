@@ -92,7 +92,8 @@ Results lower_softmax(Site& s) {
   Builder& b = s.builder;
   const float beta = s.attributes.get<float>("beta");
   Value* x = s.input(0);
-  return b.add("Softmax", {beta == 1 ? x : b.add("Mul", {x, b.scalar(x, beta)})});
+  if (beta != 1) s.inputs[0] = b.add("Mul", {x, b.scalar(x, beta)});
+  return lower_as("Softmax", s);
 }
 
 Results lower_l2_normalization(Site& s) {

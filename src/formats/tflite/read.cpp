@@ -74,6 +74,11 @@ class Importer {
     if (!part.inputs.empty() || !part.outputs.empty()) graph_.remove_unused_inputs();
     DetectorHints hints = stated_hints();
     hints.post_process = builder_.only_post_process();
+    // The metadata's is that of the float original, which the input's scale already applies.
+    if (!inputs.empty() && tensor_at(inputs[0]).type() == schema::TensorType::UINT8 &&
+        (hints.normalization || hints.post_process)) {
+      hints.normalization = {{0, 0, 0}, {1, 1, 1}};
+    }
     return {std::move(graph_), {{"", tensorflow::kLoweredOpset}}, hints.to_metadata()};
   }
 

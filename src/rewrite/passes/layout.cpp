@@ -249,8 +249,11 @@ class Region {
       if (constant == nullptr) continue;
       Shape shape = constant->shape();
       shape.insert(shape.begin(), p_.size() - shape.size(), 1);
-      graph_.set_input(node, input,
-                       graph_.add_constant(ops::transposed(constant->reshaped(shape), back_)));
+      const Tensor flipped = ops::transposed(constant->reshaped(shape), back_);
+      shape = flipped.shape();
+      // Converters such as X2Paddle take a slope per channel only as [C, 1, 1].
+      if (node.is("PRelu") && input == 1 && shape[0] == 1) shape.erase(shape.begin());
+      graph_.set_input(node, input, graph_.add_constant(flipped.reshaped(shape)));
     }
     if (!keeps_rank(member) && !std::ranges::is_sorted(member.move.result_permutation)) {
       flip_result(node.output(), member.move.result_permutation);
@@ -296,8 +299,12 @@ void clear_way_after(const Node& conv, Graph& graph, Positions& positions, Job& 
     const Ints p = transposition_of(result->sole_reader());
     Node* next =
         std::ranges::is_sorted(p) ? nullptr : result->sole_reader()->output()->sole_reader();
-    if (next == nullptr ||
-        !(is_pointwise(*next) || is_broadcasting(*next) || is_uniform_quantization(*next)))
+    if (next == nullptr) return;
+    // A saved model is then transposed only at its edges.
+    const bool ends_model = !job.options.for_runtime && next->is("Softmax") && next->opset >= 13 &&
+                            next->output()->is_graph_output();
+    if (!(is_pointwise(*next) || is_broadcasting(*next) || is_uniform_quantization(*next) ||
+          ends_model))
       return;
     const auto is_computed = [](const Value* input) { return input && !input->constant(); };
     if (std::ranges::count_if(next->inputs(), is_computed) != 1) return;

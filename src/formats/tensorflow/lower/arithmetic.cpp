@@ -13,6 +13,11 @@ Value* binary(const Site& s, const char* op_type) {
   return s.builder.add(op_type, {s.input(0), s.input(1)});
 }
 
+/// States the default, which changed in opset 13 and which some converters get wrong.
+Value* along_last_axis(const Site& s, const char* op_type) {
+  return s.builder.add(op_type, {s.input(0)}, {{"axis", int64_t{-1}}});
+}
+
 Value* squared(const Site& s, Value* x) { return s.builder.add("Mul", {x, x}); }
 
 Results lower_add_n(const Site& s) {
@@ -168,7 +173,7 @@ Family arithmetic_operators() {
       {"LogicalAnd", [](S s) -> Results { return binary(s, "And"); }},
       {"LogicalNot", [](S s) -> Results { return unary(s, "Not"); }},
       {"LogicalOr", [](S s) -> Results { return binary(s, "Or"); }},
-      {"LogSoftmax", [](S s) -> Results { return unary(s, "LogSoftmax"); }},
+      {"LogSoftmax", [](S s) -> Results { return along_last_axis(s, "LogSoftmax"); }},
       {"Max", [](S s) -> Results { return reduce(s, "ReduceMax"); }, "keep_dims"},
       {"Maximum", [](S s) -> Results { return binary(s, "Max"); }},
       {"Mean", [](S s) -> Results { return reduce(s, "ReduceMean"); }, "keep_dims"},
@@ -191,7 +196,7 @@ Family arithmetic_operators() {
       {"Sigmoid", [](S s) -> Results { return unary(s, "Sigmoid"); }},
       {"Sign", [](S s) -> Results { return unary(s, "Sign"); }},
       {"Sin", [](S s) -> Results { return unary(s, "Sin"); }},
-      {"Softmax", [](S s) -> Results { return unary(s, "Softmax"); }},
+      {"Softmax", [](S s) -> Results { return along_last_axis(s, "Softmax"); }},
       {"Softplus", [](S s) -> Results { return unary(s, "Softplus"); }},
       {"Softsign", [](S s) -> Results { return unary(s, "Softsign"); }},
       {"Sqrt", [](S s) -> Results { return unary(s, "Sqrt"); }},
