@@ -70,6 +70,15 @@ def test_every_way_to_give_the_model_and_the_pixels(shared, tmp_path):
         recipe.unlink()
 
 
+def test_converted_networks_are_found_by_the_same_recipe(shared, tmp_path):
+    folder = shared / "models" / "mtcnn-tf-abs"
+    for network in folder.glob("*.pb"):
+        bw.optimize(network, tmp_path / f"{network.stem}.onnx", verify=False)
+    pixels = bw.read_image(shared / "images" / "astronaut.png")[:200, 170:330]
+    expected = bw.Detector(folder, recipe="mtcnn-tf-abs")(pixels)
+    assert_same(bw.Detector(tmp_path, recipe="mtcnn-tf-abs")(pixels), expected)
+
+
 RECIPE = """
 version = 1
 

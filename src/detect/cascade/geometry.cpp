@@ -92,10 +92,12 @@ void suppress_by_union(std::vector<Proposal>& proposals, float iou) {
 }
 
 void suppress_by_smaller(std::vector<Proposal>& proposals, float overlap) {
-  std::ranges::reverse(proposals);
-  std::ranges::stable_sort(proposals, std::greater{}, &Proposal::score);
+  std::vector<std::pair<float, size_t>> order(proposals.size());
+  for (size_t i = 0; i < order.size(); ++i) order[i] = {proposals[i].score, i};
+  std::ranges::sort(order, std::greater{});
   std::vector<Proposal> kept;
-  for (Proposal& proposal : proposals) {
+  for (const auto& [score, position] : order) {
+    Proposal& proposal = proposals[position];
     const Corners& box = proposal.box;
     const auto covers = [&](const Proposal& better) {
       const Corners& other = better.box;
@@ -112,7 +114,6 @@ void suppress_by_smaller(std::vector<Proposal>& proposals, float overlap) {
 }
 
 int64_t keep_best(std::vector<Proposal>& proposals, int count) {
-  std::ranges::stable_sort(proposals, std::greater{}, &Proposal::score);
   const int64_t dropped = std::max<int64_t>(std::ssize(proposals) - count, 0);
   proposals.resize(proposals.size() - dropped);
   return dropped;

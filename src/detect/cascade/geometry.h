@@ -59,7 +59,7 @@ void suppress_by_union(std::vector<Proposal>& proposals, float iou);
 /// The same, but with overlap measured against the smaller box, so that one inside another goes.
 void suppress_by_smaller(std::vector<Proposal>& proposals, float overlap);
 
-/// Sorts, and keeps at most the best `count`. Returns how many went.
+/// Keeps at most `count` of what suppression left. Returns how many went.
 int64_t keep_best(std::vector<Proposal>& proposals, int count);
 
 }  // namespace boxwright::cascade
