@@ -86,8 +86,9 @@ Metadata DetectorHints::to_metadata() const {
 std::vector<std::string> split_labels(std::string_view text) {
   limits::kTextFileBytes.check(text.size(), "the list of labels");
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
   std::vector<std::string> labels;
-  while (text.find_first_not_of(" \t\r\n") != std::string_view::npos) {
+  while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
     labels.emplace_back(line.substr(0, line.find_last_not_of(" \t") + 1));
     text.remove_prefix(line.size());

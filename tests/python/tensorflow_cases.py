@@ -285,6 +285,25 @@ def selection(tf, x):
 
 
 @case
+def combined_suppression(tf, x):
+    scores = tf.reshape(x, [tf.shape(x)[0], -1, 4])
+    corners = tf.sin(scores[:, :, None, :2] * 9)
+    boxes = tf.concat([corners, corners + 0.7], 3)
+    yield from tf.image.combined_non_max_suppression(boxes, scores, 5, 12, 0.3, 0.5)
+    yield from tf.image.combined_non_max_suppression(
+        boxes, scores, 9, 30, 0.3, 1.8, clip_boxes=False
+    )
+    yield from tf.image.combined_non_max_suppression(boxes, scores, 2, 30, 0.3, 9.0, True)
+
+
+@case
+def after_a_loop(tf, x):
+    """The loop is refused, but only if an output needs it."""
+    tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y * 2), (0, x))
+    yield tf.nn.relu(x)
+
+
+@case
 def control_edges_and_branches(tf, x):
     is_training = tf.compat.v1.placeholder_with_default(False, [])
     with tf.control_dependencies([tf.Assert(tf.reduce_all(x < 9), ["too large"])]):

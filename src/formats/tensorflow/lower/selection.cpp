@@ -49,11 +49,54 @@ Results lower_suppression_v5(const Site& s) {
   return with_count(s, {kept, s.builder.add("Gather", {s.input(1), kept})});
 }
 
+/// Suppresses each class apart, and gives each image its best boxes, scores, classes and their
+/// count. Unused rows are zero.
+Results lower_combined_suppression(const Site& s) {
+  Builder& b = s.builder;
+  if (known_dim(s.input(0), 2) > 1) {
+    fail(ErrorKind::unsupported, "it has a box per class, but only shared boxes are supported");
+  }
+  const auto setting = [&](size_t index) {
+    return b.reshape(index < 4 ? s.sizes(index) : s.input(index), {1});
+  };
+  Value* boxes = b.squeeze(s.input(0), {2});
+  Value* scores = b.transpose(s.input(1), {0, 2, 1});
+  Value* total = setting(3);
+  if (s.flag("pad_per_class"))
+    total = b.add("Min", {total, b.add("Mul", {setting(2), b.dim(scores, 1)})});
+
+  // Rows of image, class and box, with enough spare ones of no image to choose from.
+  Value* rows =
+      b.concat({b.add("NonMaxSuppression", {boxes, scores, setting(2), setting(4), setting(5)}),
+                b.add("Expand", {b.ints({-1}), b.concat({total, b.ints({3})})})});
+  const auto columns = [&](Value* table, const Ints& which) {
+    return b.add("Gather", {table, b.ints(which)}, {{"axis", int64_t{-1}}});
+  };
+  Value* images =
+      b.add("Range", {b.scalar(rows, 0), b.reshape(b.dim(scores, 0), {}), b.scalar(rows, 1)});
+  Value* is_own = b.add("Equal", {b.unsqueeze(images, {1}), b.squeeze(columns(rows, {0}), {1})});
+  Value* none = b.scalar(scores, -std::numeric_limits<double>::infinity());
+  Value* offered = b.add("Where", {is_own, b.add("GatherND", {scores, rows}), none});
+  const Values best = b.add({.op_type = "TopK"}, {offered, total}, 2);
+
+  Value* chosen = b.add("Gather", {rows, best[1]});
+  Value* corners = b.add("GatherND", {boxes, columns(chosen, {0, 2})});
+  if (s.flag("clip_boxes", true)) corners = b.clip(corners, 0, 1);
+  Value* classes = b.cast(b.squeeze(columns(chosen, {1}), {2}), DataType::float32);
+  Value* is_used = b.add("Greater", {best[0], none});
+  Value* zero = b.scalar(scores, 0);
+  return Values{b.add("Where", {b.unsqueeze(is_used, {2}), corners, zero}),
+                b.add("Where", {is_used, best[0], zero}), b.add("Where", {is_used, classes, zero}),
+                b.add("ReduceSum", {b.cast(is_used, DataType::int32), b.ints({1})},
+                      {{"keepdims", int64_t{0}}})};
+}
+
 }  // namespace
 
 Family selection_operators() {
   using S = const Site&;
   return {
+      {"CombinedNonMaxSuppression", lower_combined_suppression, "clip_boxes pad_per_class"},
       {"NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3",
        [](S s) -> Results { return suppress(s); }, "iou_threshold"},
       {"NonMaxSuppressionV4", [](S s) -> Results { return with_count(s, {suppress(s)}); },
