@@ -69,6 +69,7 @@ Network with_feeds(Network network, Recipe recipe, const DetectorOptions& option
 
   const bool is_planar =
       resolve_input(recipe.input, network.inputs, options.imgsz).layout == InputLayout::nchw;
+  network.run_on_demand = nullptr;
   network.run = [all, feeds, recipe, is_planar,
                  run = std::move(network.run)](std::span<const TensorView> images) {
     const Shape& shape = images.front().shape;

@@ -8,10 +8,10 @@ namespace boxwright {
 ImageNetwork::ImageNetwork(Network network, const InputSpec& spec, std::optional<ImageSize> imgsz)
     : network_(std::move(network)), spec_(resolve_input(spec, network_.inputs, imgsz)) {}
 
-ImageNetwork::Result ImageNetwork::run(const ImageView& image) const {
+ImageNetwork::Result ImageNetwork::run(const ImageView& image, const DemandFor& demand_for) const {
   Result result{place_image(spec_, {image.width, image.height})};
-  result.outputs =
-      scratches_.with_one([&](Scratch& scratch) { return run(image, result.transform, scratch); });
+  result.outputs = scratches_.with_one(
+      [&](Scratch& scratch) { return run(image, result.transform, demand_for, scratch); });
   for (Tensor& output : result.outputs) {
     if (is_floating(output.type())) output = convert(output, DataType::float32);
   }
@@ -19,7 +19,7 @@ ImageNetwork::Result ImageNetwork::run(const ImageView& image) const {
 }
 
 std::vector<Tensor> ImageNetwork::run(const ImageView& image, const Transform& transform,
-                                      Scratch& scratch) const {
+                                      const DemandFor& demand_for, Scratch& scratch) const {
   const int64_t width = transform.input.width;
   const int64_t height = transform.input.height;
   if (const int64_t size = 3 * width * height; scratch.input.size() < size) {
@@ -29,6 +29,8 @@ std::vector<Tensor> ImageNetwork::run(const ImageView& image, const Transform& t
 
   const Tensor pixels = convert(scratch.input, network_.inputs.front().type);
   const TensorView view = view_of_pixels(pixels, 1, transform.input, *spec_.layout);
+  if (demand_for && network_.run_on_demand)
+    return network_.run_on_demand({&view, 1}, demand_for(transform.input));
   return network_.run({&view, 1});
 }
 

@@ -23,7 +23,9 @@ class ImageNetwork {
     /// Those of any floating type are float32.
     std::vector<Tensor> outputs;
   };
-  Result run(const ImageView& image) const;
+  /// Says what will be read of the outputs for an input of that size.
+  using DemandFor = std::function<plan::Demand(ImageSize input)>;
+  Result run(const ImageView& image, const DemandFor& demand_for = {}) const;
 
  private:
   struct Scratch {
@@ -32,7 +34,7 @@ class ImageNetwork {
   };
 
   std::vector<Tensor> run(const ImageView& image, const Transform& transform,
-                          Scratch& scratch) const;
+                          const DemandFor& demand_for, Scratch& scratch) const;
 
   Network network_;
   InputSpec spec_;

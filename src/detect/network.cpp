@@ -1,10 +1,14 @@
 #include "detect/network.h"
 
+#include "session/open.h"
+
 namespace boxwright {
 
 Network network_of(const InferenceSession& session) {
-  return {session.inputs(), session.outputs(),
-          [session](std::span<const TensorView> inputs) { return session.run(inputs); }};
+  return {.inputs = session.inputs(),
+          .outputs = session.outputs(),
+          .run = [session](std::span<const TensorView> inputs) { return session.run(inputs); },
+          .run_on_demand = std::bind_front(run_on_demand, session)};
 }
 
 TensorView view_of_pixels(const Tensor& pixels, int64_t batch, ImageSize size, InputLayout layout) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "boxwright/session.h"
+#include "plan/demand.h"
 #include "recipe/recipe.h"
 
 namespace boxwright {
@@ -17,6 +18,9 @@ struct Network {
   std::function<std::vector<Tensor>(std::span<const TensorView>)> run;
   /// If not, their shapes are only what the file declares, which is often wrong.
   bool outputs_are_inferred = true;
+  /// Like `run`, and set only if the runtime can skip what is not asked for.
+  std::function<std::vector<Tensor>(std::span<const TensorView>, const plan::Demand&)>
+      run_on_demand;
 };
 
 Network network_of(const InferenceSession& session);

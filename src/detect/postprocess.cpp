@@ -61,6 +61,39 @@ void Postprocessor::check_anchors(std::span<const Shape> shapes, ImageSize input
   head_.anchors(shapes, input);
 }
 
+plan::Demand Postprocessor::demand(ImageSize input) const {
+  const auto anchors_of = [this, input](std::span<const Tensor> outputs) {
+    std::vector<Shape> shapes(outputs.size());
+    std::ranges::transform(outputs, shapes.begin(), &Tensor::shape);
+    return with_context(recipe_.source, [&] { return head_.anchors(shapes, input); });
+  };
+  const auto scores = [=, this](std::span<const Tensor> outputs) {
+    anchors_of(outputs);
+    std::vector<plan::ElementRun> runs;
+    for (const Table& table : head_.tables_to_select(outputs)) {
+      table.for_each_run([&](const RowRun& run, int64_t /*first*/, int64_t /*step*/) {
+        for (int64_t column = 0; column < table.columns(); ++column) {
+          runs.push_back({run.data + column * run.column_stride, run.rows, run.row_stride});
+        }
+      });
+    }
+    return runs;
+  };
+  const auto passing_rows = [=, this](std::span<const Tensor> outputs) {
+    std::vector<Candidate> candidates;
+    head_.select(outputs, anchors_of(outputs), recipe_.selection, candidates);
+    std::vector<plan::ElementRun> runs;
+    for (const Table& table : head_.tables_to_decode(outputs)) {
+      for (const Candidate& candidate : candidates) {
+        const Row row = table[candidate.anchor];
+        runs.push_back({row.data, table.columns(), row.stride});
+      }
+    }
+    return runs;
+  };
+  return {scores, passing_rows};
+}
+
 Detections Postprocessor::operator()(std::span<const Tensor> outputs, const Transform& transform,
                                      ImageSize image) const {
   // Class ids and counts may be integers.

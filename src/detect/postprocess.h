@@ -9,6 +9,7 @@
 #include "detect/pool.h"
 #include "detect/preprocess.h"
 #include "heads/head.h"
+#include "plan/demand.h"
 
 namespace boxwright {
 
@@ -27,6 +28,9 @@ class Postprocessor {
 
   Detections operator()(std::span<const Tensor> outputs, const Transform& transform,
                         ImageSize image) const;
+
+  /// What operator() will read of float32 outputs: all the scores, and then the rows that pass.
+  plan::Demand demand(ImageSize input) const;
 
  private:
   struct Scratch {

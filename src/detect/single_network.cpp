@@ -72,10 +72,16 @@ class SingleNetwork final : public Pipeline {
     }
     if (has_baked_priors(network_.network(), input, recipe))
       refuse_other_sizes(input, recipe.input.size);
+    const auto is_float32 = [](const TensorInfo& output) {
+      return output.type == DataType::float32;
+    };
+    if (std::ranges::all_of(network_.network().outputs, is_float32)) {
+      scores_first_ = std::bind_front(&Postprocessor::demand, &postprocess_);
+    }
   }
 
   Detections detect(const ImageView& image) const override {
-    const ImageNetwork::Result result = network_.run(image);
+    const ImageNetwork::Result result = network_.run(image, scores_first_);
     return with_context(context_, [&] {
       return postprocess_(result.outputs, result.transform, {image.width, image.height});
     });
@@ -88,6 +94,7 @@ class SingleNetwork final : public Pipeline {
   std::string context_;
   ImageNetwork network_;
   Postprocessor postprocess_;
+  ImageNetwork::DemandFor scores_first_;
 };
 
 }  // namespace

@@ -194,6 +194,24 @@ int64_t BoundHead::select(std::span<const Tensor> outputs, const AnchorGrid& anc
   return dropped;
 }
 
+std::vector<Table> BoundHead::tables_to_select(std::span<const Tensor> outputs) const {
+  std::vector<Table> tables;
+  for (const auto* field : {&scores_, &objectness_, &class_ids_}) {
+    if (*field) tables.push_back((*field)->table(outputs));
+  }
+  if (count_position_) {
+    const RowRun count{outputs[*count_position_].values<float>().data(), 1, 1, 1};
+    tables.emplace_back(std::vector<Table::Part>{{count}}, 1, spec_.anchors.order);
+  }
+  return tables;
+}
+
+std::vector<Table> BoundHead::tables_to_decode(std::span<const Tensor> outputs) const {
+  std::vector<Table> tables{boxes_.table(outputs)};
+  if (keypoints_) tables.push_back(keypoints_->table(outputs));
+  return tables;
+}
+
 void BoundHead::decode(std::span<const Tensor> outputs, const AnchorGrid& anchors,
                        std::span<const Candidate> candidates, Objects& objects) const {
   objects.boxes.clear();

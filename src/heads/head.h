@@ -39,6 +39,10 @@ class BoundHead {
   void decode(std::span<const Tensor> outputs, const AnchorGrid& anchors,
               std::span<const Candidate> candidates, Objects& objects) const;
 
+  /// What each phase reads.
+  std::vector<Table> tables_to_select(std::span<const Tensor> outputs) const;
+  std::vector<Table> tables_to_decode(std::span<const Tensor> outputs) const;
+
  private:
   /// Throws unless the fields agree with each other, and returns what they have in common.
   BoundField::Extent measure(std::span<const Shape> shapes) const;

@@ -86,6 +86,7 @@ class ChainChooser {
  private:
   bool may_join(size_t step, size_t last) const {
     if (steps_[step].map == nullptr || steps_[last].map == nullptr) return false;
+    if (last + program_.deferred_steps >= steps_.size()) return false;
     const View& out = steps_[step].map->out;
     const View& last_out = steps_[last].map->out;
     return uses_[out.buffer].fits_ring && uses_[out.buffer].last_step <= last &&

@@ -7,6 +7,7 @@
 #include "kernels/cpu/machine.h"
 #include "plan/chains.h"
 #include "plan/channel_moves.h"
+#include "plan/deferred.h"
 #include "plan/lower/lower.h"
 #include "plan/partition.h"
 
@@ -31,6 +32,27 @@ void run_step(const Step& step, const Workspace& workspace, const ThreadPool::Te
   });
 }
 
+double share_of(const MapWork& map, std::span<const cpu::Rect> rects) {
+  int64_t cells = 0;
+  for (const auto& [y, x] : rects) cells += y.size() * x.size();
+  return static_cast<double>(cells) / (map.height() * map.width());
+}
+
+void run_step_at(const Step& step, std::span<const cpu::Rect> rects, const Workspace& workspace,
+                 const ThreadPool::Team& team) {
+  if (share_of(*step.map, rects) == 1) return run_step(step, workspace, team);
+  team.parallel_for(static_cast<int>(rects.size()), [&](int rect, int thread) {
+    const cpu::FlushDenormals flush;
+    const Memory memory = workspace.memory(thread);
+    step.map->compute(memory, 0, rects[rect], memory.scratch);
+  });
+}
+
+StepProfile profile_of(const Step& step, double share = 1) {
+  return {step.node, step.kernel, step.output_shape,
+          static_cast<int64_t>(step.multiply_adds * share)};
+}
+
 /// Runs `body`, and if there is a profile adds the time that it took, under `describe()`.
 template <class Describe, class Body>
 void timed(std::vector<StepProfile>* profile, const Describe& describe, const Body& body) {
@@ -51,8 +73,8 @@ std::vector<Tensor> evaluate_detached(const Graph& graph, std::span<const Tensor
 }  // namespace
 
 Plan::Plan(const Graph& graph, std::span<const TensorView> inputs, WeightCache& weights,
-           int threads)
-    : planned_(graph.clone()) {
+           int threads, const Demand* demand)
+    : has_demand_(demand != nullptr), planned_(graph.clone()) {
   std::vector<Strides> strides;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorView& input = inputs[i];
@@ -64,19 +86,22 @@ Plan::Plan(const Graph& graph, std::span<const TensorView> inputs, WeightCache& 
   evaluated_ = split_off_dynamic_nodes(planned_);
   fuse_channel_moves(planned_);
   program_ = lower_graph(planned_, strides, weights);
+  if (demand != nullptr && !evaluated_) defer_steps(program_, *demand);
   fuse_chains(program_, threads, cpu::private_cache_bytes());
   lay_out_arena(program_);
 }
 
-bool Plan::fits(std::span<const TensorView> inputs) const {
-  return std::equal(inputs.begin(), inputs.end(), layouts_.begin(), layouts_.end(),
+bool Plan::fits(std::span<const TensorView> inputs, const Demand* demand) const {
+  return has_demand_ == (demand != nullptr) &&
+         std::equal(inputs.begin(), inputs.end(), layouts_.begin(), layouts_.end(),
                     [](const TensorView& a, const TensorView& b) {
                       return a.type == b.type && a.shape == b.shape && a.strides == b.strides;
                     });
 }
 
 std::vector<Tensor> Plan::run(std::span<const TensorView> inputs, Workspace& workspace,
-                              ThreadPool& pool, std::vector<StepProfile>* profile) const {
+                              ThreadPool& pool, std::vector<StepProfile>* profile,
+                              const Demand* demand) const {
   std::vector<Tensor> results;
   {
     const ThreadPool::Team team(pool);  // First, so that the threads wake while we allocate.
@@ -85,13 +110,18 @@ std::vector<Tensor> Plan::run(std::span<const TensorView> inputs, Workspace& wor
       results.emplace_back(type.element, *type.shape);
     }
     workspace.bind(program_, inputs, results, team.size());
-    for (const Step& step : program_.steps) {
-      timed(
-          profile,
-          [&] {
-            return StepProfile{step.node, step.kernel, step.output_shape, step.multiply_adds};
-          },
-          [&] { run_step(step, workspace, team); });
+    const std::span steps = program_.steps;
+    for (const Step& step : steps.first(steps.size() - program_.deferred_steps)) {
+      timed(profile, [&] { return profile_of(step); }, [&] { run_step(step, workspace, team); });
+    }
+    if (program_.deferred_steps > 0) {
+      const auto cells = cells_behind(program_, results, demand->then(results));
+      for (size_t i = 0; i < cells.size(); ++i) {
+        const Step& step = steps.last(cells.size())[i];
+        timed(
+            profile, [&] { return profile_of(step, share_of(*step.map, cells[i])); },
+            [&] { run_step_at(step, cells[i], workspace, team); });
+      }
     }
   }
   if (evaluated_) {

@@ -7,6 +7,7 @@
 #include "core/thread_pool.h"
 #include "graph/graph.h"
 #include "plan/arena.h"
+#include "plan/demand.h"
 #include "plan/weight_cache.h"
 
 namespace boxwright::plan {
@@ -16,19 +17,23 @@ namespace boxwright::plan {
 class Plan {
  public:
   /// Reads only the shapes and strides of `inputs`.
-  Plan(const Graph& graph, std::span<const TensorView> inputs, WeightCache& weights, int threads);
+  Plan(const Graph& graph, std::span<const TensorView> inputs, WeightCache& weights, int threads,
+       const Demand* demand = nullptr);
 
-  /// Whether the inputs are laid out as those that it was compiled for.
-  bool fits(std::span<const TensorView> inputs) const;
+  /// Whether the inputs are laid out as those that it was compiled for, and it too had a demand or
+  /// none.
+  bool fits(std::span<const TensorView> inputs, const Demand* demand) const;
 
   /// The inputs must fit. If `profile` is given, each step is timed and appended to it.
   std::vector<Tensor> run(std::span<const TensorView> inputs, Workspace& workspace,
-                          ThreadPool& pool, std::vector<StepProfile>* profile = nullptr) const;
+                          ThreadPool& pool, std::vector<StepProfile>* profile = nullptr,
+                          const Demand* demand = nullptr) const;
 
   const Program& program() const { return program_; }
 
  private:
   std::vector<TensorView> layouts_;
+  bool has_demand_;
   Graph planned_;
   /// The nodes whose shapes depend on data, and all after them. It takes planned_'s outputs.
   std::optional<Graph> evaluated_;

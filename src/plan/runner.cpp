@@ -16,13 +16,14 @@ Runner::Runner(Graph graph, int threads) : graph_(std::move(graph)), pool_(threa
   merge_sibling_convolutions(graph_);
 }
 
-std::shared_ptr<const Plan> Runner::plan_for(std::span<const TensorView> inputs) {
+std::shared_ptr<const Plan> Runner::plan_for(std::span<const TensorView> inputs,
+                                             const Demand* demand) {
   const auto found = std::find_if(plans_.begin(), plans_.end(),
-                                  [&](const auto& plan) { return plan->fits(inputs); });
+                                  [&](const auto& plan) { return plan->fits(inputs, demand); });
   if (found != plans_.end()) {
     plans_.splice(plans_.begin(), plans_, found);
   } else {
-    plans_.push_front(std::make_shared<const Plan>(graph_, inputs, weights_, pool_.size()));
+    plans_.push_front(std::make_shared<const Plan>(graph_, inputs, weights_, pool_.size(), demand));
     if (plans_.size() > kMaxPlans) plans_.pop_back();
     weights_.prune();
   }
@@ -30,9 +31,9 @@ std::shared_ptr<const Plan> Runner::plan_for(std::span<const TensorView> inputs)
 }
 
 std::vector<Tensor> Runner::run(std::span<const TensorView> inputs,
-                                std::vector<StepProfile>* profile) {
+                                std::vector<StepProfile>* profile, const Demand* demand) {
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<const Plan> plan = plan_for(inputs);
+  const std::shared_ptr<const Plan> plan = plan_for(inputs, demand);
   Workspace workspace;
   if (!idle_workspaces_.empty()) {
     workspace = std::move(idle_workspaces_.back());
@@ -40,7 +41,7 @@ std::vector<Tensor> Runner::run(std::span<const TensorView> inputs,
   }
   lock.unlock();
 
-  std::vector<Tensor> results = plan->run(inputs, workspace, pool_, profile);
+  std::vector<Tensor> results = plan->run(inputs, workspace, pool_, profile, demand);
 
   lock.lock();
   idle_workspaces_.push_back(std::move(workspace));

@@ -16,11 +16,13 @@ class Runner {
 
   int threads() const { return pool_.size(); }
 
+  /// All the demands that one runner is given must agree on what they always need.
   std::vector<Tensor> run(std::span<const TensorView> inputs,
-                          std::vector<StepProfile>* profile = nullptr);
+                          std::vector<StepProfile>* profile = nullptr,
+                          const Demand* demand = nullptr);
 
  private:
-  std::shared_ptr<const Plan> plan_for(std::span<const TensorView> inputs);
+  std::shared_ptr<const Plan> plan_for(std::span<const TensorView> inputs, const Demand* demand);
 
   Graph graph_;
   ThreadPool pool_;

@@ -47,6 +47,9 @@ struct Buffer {
 /// A graph of static shapes, lowered to kernel calls.
 struct Program {
   std::vector<Step> steps;
+  /// How many of the last steps wait until the caller has said which cells it wants.
+  size_t deferred_steps = 0;
+  /// Output i is buffer i.
   std::vector<Buffer> buffers;
   std::vector<TensorType> output_types;
   size_t arena_bytes = 0;

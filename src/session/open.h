@@ -5,10 +5,15 @@
 #include "boxwright/session.h"
 #include "formats/part.h"
 #include "graph/model.h"
+#include "plan/demand.h"
 
 namespace boxwright {
 
 /// A session for a model that is already loaded, and perhaps edited. Errors start with `name`.
 InferenceSession open_session(Model model, const std::string& name, const SessionOptions& options);
+
+/// As session.run(), but only what `demand` asks for need be computed.
+std::vector<Tensor> run_on_demand(const InferenceSession& session,
+                                  std::span<const TensorView> inputs, const plan::Demand& demand);
 
 }  // namespace boxwright

@@ -52,7 +52,8 @@ struct InferenceSession::State {
         metadata(std::move(model.metadata)),
         runner(std::move(model.graph), threads) {}
 
-  std::vector<Tensor> run(std::span<const TensorView> given, std::vector<StepProfile>* profile) {
+  std::vector<Tensor> run(std::span<const TensorView> given, std::vector<StepProfile>* profile,
+                          const plan::Demand* demand = nullptr) {
     return with_context(file, [&] {
       if (given.size() != inputs.size()) {
         fail("the model takes {} input(s), but got {}", inputs.size(), given.size());
@@ -61,7 +62,7 @@ struct InferenceSession::State {
         with_context([&] { return fmt::format("input \"{}\"", inputs[i].name); },
                      [&] { check_input(inputs[i], given[i]); });
       }
-      return runner.run(given, profile);
+      return runner.run(given, profile, demand);
     });
   }
 
@@ -73,6 +74,10 @@ struct InferenceSession::State {
 };
 
 struct SessionInternals {
+  static InferenceSession::State& state_of(const InferenceSession& session) {
+    return *session.state_;
+  }
+
   static InferenceSession open(Model model, const std::string& name, int threads) {
     return InferenceSession(
         std::make_shared<InferenceSession::State>(name, std::move(model), threads));
@@ -82,6 +87,11 @@ struct SessionInternals {
 InferenceSession open_session(Model model, const std::string& name, const SessionOptions& options) {
   with_context(name, [&] { prepare_for_inference(model.graph, options.outputs); });
   return SessionInternals::open(std::move(model), name, options.threads);
+}
+
+std::vector<Tensor> run_on_demand(const InferenceSession& session,
+                                  std::span<const TensorView> inputs, const plan::Demand& demand) {
+  return SessionInternals::state_of(session).run(inputs, nullptr, &demand);
 }
 
 InferenceSession::InferenceSession(const std::filesystem::path& model,

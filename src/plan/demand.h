@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "boxwright/tensor.h"
+
+namespace boxwright::plan {
+
+/// Evenly spaced elements of a float32 output.
+struct ElementRun {
+  const float* first;
+  int64_t count;
+  /// Above 0.
+  int64_t stride;
+};
+
+/// A caller that reads only part of the outputs, and learns from some elements which others it
+/// needs: a detector reads all scores, and then the boxes of the few that pass. Elements that it
+/// does not ask for may be left uncomputed. The others have the same bits as ever.
+struct Demand {
+  using Chooser = std::function<std::vector<ElementRun>(std::span<const Tensor> outputs)>;
+
+  /// Is called once per plan, before the outputs hold anything.
+  Chooser always;
+  /// May read what `always` chose. Is called only if that could save work.
+  Chooser then;
+};
+
+}  // namespace boxwright::plan
