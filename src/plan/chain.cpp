@@ -71,7 +71,7 @@ Chain::Chain(std::span<const Step> steps) : steps_(steps) {
 }
 
 int64_t Chain::rows_per_turn(const MapWork& map) {
-  constexpr int64_t kPixelsPerTurn = 64;
+  constexpr int64_t kPixelsPerTurn = 128;
   return round_up(ceil_divide(kPixelsPerTurn, map.width()), map.tile);
 }
 

@@ -100,12 +100,11 @@ class ChainChooser {
     for (const Step& step : run.first(length - 1)) {
       const View& out = step.map->out;
       if (uses_[out.buffer].first_step < first) return 0;
-      // Its input and output must both fit for a step to stay in the cache.
-      if (static_cast<int64_t>(program_.buffers[out.buffer].bytes) > cache_bytes_ / 3)
+      if (static_cast<int64_t>(program_.buffers[out.buffer].bytes) > cache_bytes_ * 3 / 5)
         saving += kSpillCost * out.size();
     }
     const int64_t stripes = fewest_stripes(run);
-    if (saving == 0 || stripes > most_stripes(run) || cached_bytes(run) > cache_bytes_ * 3 / 4)
+    if (saving == 0 || stripes > most_stripes(run) || cached_bytes(run) > cache_bytes_ / 2)
       return 0;
     for (const Step& step : run) {
       saving -= kTurnCost * step.map->out.shape[0] *

@@ -23,11 +23,11 @@ void list_stretches(const DenseWeights& weights, const Window2d& window, const S
   for (int64_t row = y_taps.begin; row < y_taps.end; ++row) {
     const int64_t row_offset =
         in.at(window.y.position(y, row), 0) - in.at(window.y.position(y, y_taps.begin), 0);
-    for (int64_t tap = x_taps.begin; tap < x_taps.end; tap += is_adjacent ? taps_at_once : 1) {
-      const int64_t offset = row_offset + (tap - x_taps.begin) * tap_step;
-      const int64_t weight_row = (row * window.x.kernel + tap) * channels;
-      for (int64_t channel = 0; channel < (is_adjacent ? 1 : channels); ++channel) {
-        *next++ = {offset + channel * in.channel_stride, weight_row + channel};
+    // A plane's taps stay together: planes often lie a power of two apart, and evict each other.
+    for (int64_t channel = 0; channel < (is_adjacent ? 1 : channels); ++channel) {
+      for (int64_t tap = x_taps.begin; tap < x_taps.end; tap += is_adjacent ? taps_at_once : 1) {
+        *next++ = {row_offset + (tap - x_taps.begin) * tap_step + channel * in.channel_stride,
+                   (row * window.x.kernel + tap) * channels + channel};
       }
     }
   }
@@ -48,20 +48,22 @@ void convolve_bands(const Product& product, const Window2d& window, const Source
   while (y < rows.outputs.end) {
     const int64_t first_y = y;
     const int64_t first_x = x;
-    PixelGroup group;
-    while (group.count < PixelGroup::kCapacity && y < rows.outputs.end) {
-      const int64_t length = std::min(PixelGroup::kCapacity - group.count, columns.outputs.end - x);
+    PixelGroup::Run runs[PixelGroup::kCapacity];
+    PixelGroup::Run* next = runs;
+    for (int64_t room = PixelGroup::kCapacity; room > 0 && y < rows.outputs.end;) {
+      const int64_t length = std::min(room, columns.outputs.end - x);
       const float* input = reads ? in.at(window.y.position(y, rows.taps.begin),
                                          window.x.position(x, columns.taps.begin))
                                  : in.data;
-      group.add(length, input, input_step, out.at(y, x), out.pixel_stride);
+      *next++ = {length, input, out.at(y, x)};
+      room -= length;
       x += length;
       if (x == columns.outputs.end) {
         x = columns.outputs.begin;
         ++y;
       }
     }
-    multiply(product, group);
+    multiply(product, {{runs, next}, input_step, out.pixel_stride});
     for (int64_t row = first_y; row <= y && !stages.empty(); ++row) {
       const Range done{row == first_y ? first_x : columns.outputs.begin,
                        row == y ? x : columns.outputs.end};

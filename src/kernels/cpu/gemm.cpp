@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "core/shape.h"
@@ -97,9 +98,47 @@ class Tile {
   hn::Vec<Narrow> half_[kPixels];
 };
 
+/// A group's addresses, one by one. The last pixel is repeated to fill the last tile.
+struct PixelList {
+  static constexpr int64_t kSpare = 8;
+
+  int64_t count = 0;
+  const float* inputs[PixelGroup::kCapacity + kSpare];
+  float* outputs[PixelGroup::kCapacity + kSpare];
+
+  explicit PixelList(const PixelGroup& group) {
+    for (const auto& [pixels, input, output] : group.runs) {
+      list(input, group.input_step, pixels, inputs + count);
+      list(output, group.output_step, pixels, outputs + count);
+      count += pixels;
+    }
+    list(inputs[count - 1], 0, kSpare, inputs + count);
+    list(outputs[count - 1], 0, kSpare, outputs + count);
+  }
+
+ private:
+  /// In vectors, since a narrow layer spends only a few cycles on a pixel.
+  static HWY_INLINE void list(const float* first, int64_t step, int64_t pixels, void* to) {
+    static_assert(sizeof(first) == sizeof(uint64_t));
+    const hn::CappedTag<uint64_t, kSpare> d;
+    const uint64_t bytes = step * sizeof(float);
+    auto addresses = hn::Set(d, reinterpret_cast<uintptr_t>(first));
+    BOXWRIGHT_UNROLL
+    for (uint64_t bit = 1; bit < kLanes<decltype(d)>; bit *= 2) {
+      addresses =
+          hn::Add(addresses, hn::IfThenElseZero(hn::TestBit(hn::Iota(d, 0), hn::Set(d, bit)),
+                                                hn::Set(d, bytes * bit)));
+    }
+    for (int64_t i = 0; i < pixels; i += kLanes<decltype(d)>) {
+      std::memcpy(static_cast<uint64_t*>(to) + i, &addresses, sizeof(addresses));
+      addresses = hn::Add(addresses, hn::Set(d, bytes * kLanes<decltype(d)>));
+    }
+  }
+};
+
 template <int64_t kWidth, int64_t kPixels>
 HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Product& product, Range channels,
-                                             const PixelGroup& group, Range pixels) {
+                                             const PixelList& group, Range pixels) {
   const float* panel = product.packed + channels.begin * product.depth;
   const float* bias = product.bias != nullptr ? product.bias + channels.begin : nullptr;
   for (int64_t first = pixels.begin; first < pixels.end; first += kPixels) {
@@ -128,7 +167,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Product& product, Range chann
 }
 
 template <int64_t kWidth>
-void multiply_panel(const Product& product, Range channels, const PixelGroup& group) {
+void multiply_panel(const Product& product, Range channels, const PixelList& group) {
   // As many pixels as leave registers for the weights, up to 8: each needs a pointer.
   constexpr int64_t kVectors = (kWidth + kLanes<Full> - 1) / kLanes<Full>;
   constexpr int64_t kPixels = std::min<int64_t>(8, kAccumulators / kVectors);
@@ -148,16 +187,12 @@ constexpr auto make_panel_kernels(std::index_sequence<kIndex...> /*indices*/) {
 
 }  // namespace
 
-void multiply(const Product& product, PixelGroup& group) {
+void multiply(const Product& product, const PixelGroup& group) {
   constexpr int64_t kWidest = std::max<int64_t>(kWidestPanel, 3) * kLanes<Full>;
   static constexpr auto kKernels = make_panel_kernels(std::make_index_sequence<kWidest / kGrain>{});
-  // The last tile repeats the last pixel.
-  for (int64_t i = group.count; i < std::min(group.count + 7, PixelGroup::kCapacity); ++i) {
-    group.inputs[i] = group.inputs[i - 1];
-    group.outputs[i] = group.outputs[i - 1];
-  }
+  const PixelList pixels(group);
   for (const Panel& panel : product.panels) {
-    kKernels[panel.width / kGrain - 1](product, panel.channels, group);
+    kKernels[panel.width / kGrain - 1](product, panel.channels, pixels);
   }
 }
 
@@ -185,7 +220,7 @@ HWY_EXPORT(multiply);
 HWY_EXPORT(choose_panels);
 HWY_EXPORT(vector_lanes);
 
-void multiply(const Product& product, PixelGroup& group) {
+void multiply(const Product& product, const PixelGroup& group) {
   HWY_DYNAMIC_DISPATCH(multiply)(product, group);
 }
 

@@ -49,27 +49,22 @@ struct Product {
   Activation activation;
 };
 
-/// Pixels from anywhere in memory, computed together.
+/// Pixels that are computed together, as a few evenly spaced runs from anywhere in memory.
 struct PixelGroup {
   /// A multiple of every tile's height.
   static constexpr int64_t kCapacity = 48;
 
-  int64_t count = 0;
-  const float* inputs[kCapacity];
-  float* outputs[kCapacity];
-
-  void add(int64_t pixels, const float* input, int64_t input_step, float* output,
-           int64_t output_step) {
-    const int64_t first = count;
-    for (int64_t i = 0; i < pixels; ++i) {
-      inputs[first + i] = input + i * input_step;
-      outputs[first + i] = output + i * output_step;
-    }
-    count += pixels;
-  }
+  struct Run {
+    int64_t pixels;
+    const float* input;
+    float* output;
+  };
+  std::span<const Run> runs;
+  int64_t input_step;
+  int64_t output_step;
 };
 
-/// Overwrites the group's unused entries.
-void multiply(const Product& product, PixelGroup& group);
+/// The group has from 1 to kCapacity pixels.
+void multiply(const Product& product, const PixelGroup& group);
 
 }  // namespace boxwright::cpu

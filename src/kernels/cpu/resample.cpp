@@ -9,30 +9,35 @@
 HWY_BEFORE_NAMESPACE();
 namespace boxwright::cpu::HWY_NAMESPACE {
 
-void resample(std::span<const Blend> rows, std::span<const Blend> columns, int64_t channels,
-              const Source& in, const Target& out, const Rect& cells) {
+HWY_FLATTEN void resample(std::span<const Blend> rows, std::span<const Blend> columns,
+                          int64_t channels, const Source& in, const Target& out,
+                          const Rect& cells) {
   const auto mix = [](auto low, auto high, float fraction) HWY_ATTR {
     const Full d;
     return hn::MulAdd(high, hn::Set(d, fraction), hn::Mul(low, hn::Set(d, 1 - fraction)));
   };
+  // Vector stores may alias anything but a local.
+  const int64_t in_step = in.pixel_stride;
+  const int64_t out_step = out.pixel_stride;
+  const Range xs = cells.x;
   for (int64_t y = cells.y.begin; y < cells.y.end; ++y) {
     const Blend row = rows[y];
-    for (int64_t x = cells.x.begin; x < cells.x.end; ++x) {
+    const float* const top = in.at(row.low, 0);
+    const float* const bottom = in.at(row.high, 0);
+    float* to = out.at(y, xs.begin);
+    for (int64_t x = xs.begin; x < xs.end; ++x, to += out_step) {
       const Blend column = columns[x];
-      const float* top_left = in.at(row.low, column.low);
-      float* to = out.at(y, x);
+      const int64_t left = column.low * in_step;
+      const int64_t right = column.high * in_step;
       if (row.fraction == 0 && column.fraction == 0) {
         for_each_vector(channels, [&](int64_t c, auto load, auto store)
-                                      HWY_ATTR { store(load(top_left + c), to + c); });
+                                      HWY_ATTR { store(load(top + left + c), to + c); });
         continue;
       }
-      const float* top_right = in.at(row.low, column.high);
-      const float* bottom_left = in.at(row.high, column.low);
-      const float* bottom_right = in.at(row.high, column.high);
       for_each_vector(channels, [&](int64_t c, auto load, auto store) HWY_ATTR {
-        const auto top = mix(load(top_left + c), load(top_right + c), column.fraction);
-        const auto bottom = mix(load(bottom_left + c), load(bottom_right + c), column.fraction);
-        store(mix(top, bottom, row.fraction), to + c);
+        const auto above = mix(load(top + left + c), load(top + right + c), column.fraction);
+        const auto below = mix(load(bottom + left + c), load(bottom + right + c), column.fraction);
+        store(mix(above, below, row.fraction), to + c);
       });
     }
   }

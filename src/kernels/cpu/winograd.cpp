@@ -181,6 +181,7 @@ void winograd_conv(const DenseWeights& weights, int64_t outputs, const Window2d&
   const int64_t first_left = cells.x.begin / kWinogradTile * kWinogradTile;
   const int64_t per_row = ceil_divide(cells.x.end - first_left, kWinogradTile);
   const int64_t tiles = per_row * ceil_divide(cells.y.end - first_top, kWinogradTile);
+  const int64_t point_floats = weights.packed.size() / kWinogradPoints;
   const auto for_each_tile = [&](Range range, const auto& body) {
     int64_t row = range.begin / per_row;
     int64_t column = range.begin % per_row;
@@ -202,16 +203,15 @@ void winograd_conv(const DenseWeights& weights, int64_t outputs, const Window2d&
     });
     for (int64_t point = 0; point < kWinogradPoints; ++point) {
       const Stretch all{0, 0};
-      PixelGroup group;
-      group.add(range.size(), transformed + point * block.input_point, block.input_row,
-                products + point * block.output_point, block.output_row);
-      cpu::multiply({.panels = weights.panels,
-                     .packed = static_cast<const float*>(weights.packed.data()) +
-                               point * weights.packed.size() / kWinogradPoints,
-                     .depth = weights.inputs,
-                     .stretches = {&all, 1},
-                     .length = weights.inputs},
-                    group);
+      const PixelGroup::Run run{range.size(), transformed + point * block.input_point,
+                                products + point * block.output_point};
+      cpu::multiply(
+          {.panels = weights.panels,
+           .packed = static_cast<const float*>(weights.packed.data()) + point * point_floats,
+           .depth = weights.inputs,
+           .stretches = {&all, 1},
+           .length = weights.inputs},
+          {{&run, 1}, block.input_row, block.output_row});
     }
     int64_t unfinished = -1;  // Where the tiles begin that still need the epilogue's stages.
     for_each_tile(range, [&](int64_t i, int64_t top, int64_t left) {

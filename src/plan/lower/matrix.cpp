@@ -100,15 +100,14 @@ bool lower_product_of_values(const Node& node, Builder& builder) {
       const int64_t first = unit % groups * cpu::PixelGroup::kCapacity;
       const auto from = matrix_of_batch(left, memory, unit / groups).from_row(first);
       const auto to = matrix_of_batch(out, memory, unit / groups).from_row(first);
-      cpu::PixelGroup group;
-      group.add(std::min(rows - first, cpu::PixelGroup::kCapacity), from.data, from.row_stride,
-                to.data, to.row_stride);
+      const cpu::PixelGroup::Run pixels{std::min(rows - first, cpu::PixelGroup::kCapacity),
+                                        from.data, to.data};
       cpu::multiply({.panels = panels,
                      .packed = matrix_of_batch(packed, memory, unit / groups).data,
                      .depth = depth,
                      .stretches = {&all, 1},
                      .length = depth},
-                    group);
+                    {{&pixels, 1}, from.row_stride, to.row_stride});
     }
   };
   const int64_t multiply_adds = checked_multiply(out.size(), depth);
