@@ -60,10 +60,12 @@ sanitize:
 	cmake --build --preset sanitize
 	ctest --preset sanitize --parallel 2
 
-## Times boxwright beside ONNX Runtime and OpenVINO, and its operators beside their peers.
+## Times boxwright beside other runtimes, and its operators beside their peers.
 bench: dev .venv/requirements-bench.done .venv/requirements-torch.done \
   .venv/requirements-slow.done .venv-opencv4/requirements.done
 	$(DEV_PYTHON) bench/compare.py $(BENCH)
+	$(if $(BENCH),,$(DEV_PYTHON) bench/frames.py)
+	$(if $(BENCH),,$(DEV_PYTHON) bench/footprint.py)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/optimized_in_onnxruntime.py)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/optimizer_scaling.py build/dev/boxwright)
 	$(if $(BENCH),,$(DEV_PYTHON) bench/border_align.py)

@@ -1,134 +1,100 @@
-"""Times networks in boxwright, ONNX Runtime and OpenVINO. The method is in docs/performance.md."""
+"""Times networks alone, in boxwright and its peers. The method is in docs/performance.md.
 
-import argparse
-import json
-import platform
-import statistics
-import sys
-import time
+A model is an ONNX or TFLite file with one float32 input, or a name in ../shared/models.
+"""
+
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
-import numpy as np
-
-import boxwright as bw
+import converted
+import corpus
 import peers
+import turns
+from corpus import Case
 from peers import Array, Network
+from turns import Cell, Times
 
-REFERENCE_MODELS = Path(__file__).resolve().parents[2] / "shared" / "models"
-DEFAULT_MODELS = [
-    "ultraface-slim-320-raw",
-    "ultraface-rfb-320",
-    "yunet-n-dynamic",
-    "yunet-s-640",
-    "yolox-nano",
-    "retinaface-mnet025",
-]
-DYNAMIC_SHAPE = (1, 3, 640, 640)
-TOLERANCE = 1e-3  # Of each output's largest value.
-RUNS_PER_TURN = 10
-WARM_UP_RUNS = 2
-PAUSE_SECONDS = 0.1  # Lets one runtime's threads stop spinning before the next one's turn.
+MAIN_PEERS = {"onnxruntime": peers.open_onnxruntime, "openvino": peers.open_openvino}
+LARGE_MODEL_SHARE_OF_ROUNDS = 1 / 4
+
+Key = tuple[str, int]  # A runtime and its number of threads.
+Results = dict[Key, Times | str]  # Text says why there is no time.
 
 
-@dataclass
-class Case:
-    name: str
-    path: Path
-    image: Array
+def is_tflite(case: Case) -> bool:
+    return case.path.suffix == ".tflite"
 
 
-def reference_case(name: str) -> Case:
-    """A model of the reference corpus, with the photo that its reference outputs are for."""
-    folder = REFERENCE_MODELS / name
-    about = json.loads((folder / "about.json").read_text())
-    mean, divisor = (np.float32(about["preprocess"][key]) for key in ("mean", "divide_by"))
-    image = (np.load(folder / "reference.npz")["pixels"] - mean) / divisor
-    return Case(name, folder / about["networks"][0]["file"], image.transpose(0, 3, 1, 2).copy())
+def open_peer(peer: str, case: Case, model: bytes, threads: int) -> Network | str:
+    if peer == "litert":
+        return peers.open_litert(model, threads)
+    if peer in MAIN_PEERS:
+        return MAIN_PEERS[peer](model, threads)
+    folder = converted.prepare(peer, case, model)
+    return folder if isinstance(folder, str) else converted.OPEN[peer](folder, threads)
 
 
-def own_case(path: Path) -> Case:
-    """Any model with one float32 input, on noise."""
-    (image,) = bw.InferenceSession(path).get_inputs()
-    shape = [
-        size if isinstance(size, int) else DYNAMIC_SHAPE[i] for i, size in enumerate(image.shape)
-    ]
-    return Case(path.name, path, np.random.default_rng(0).random(shape, np.float32))
-
-
-def check(runtime: str, got: Sequence[Array], want: Sequence[Array]) -> None:
-    for index, (found, expected) in enumerate(zip(got, want, strict=True)):
-        limit = TOLERANCE * np.abs(expected).max()
-        if found.shape != expected.shape or not np.abs(found - expected).max() <= limit:
-            sys.exit(f"{runtime}: output {index} differs from that of unoptimized ONNX Runtime")
-
-
-def measure(case: Case, thread_counts: Sequence[int], rounds: int) -> dict[int, list[float]]:
-    """For each thread count, the median milliseconds of boxwright, ONNX Runtime and OpenVINO."""
-    model = peers.cleaned(case.path, case.image.shape)
-    networks: dict[tuple[str, int], Network] = {}
-    for threads in thread_counts:
-        networks["boxwright", threads] = peers.open_boxwright(case.path, threads)
-        networks["ONNX Runtime", threads] = peers.open_onnxruntime(model, threads)
-        networks["OpenVINO", threads] = peers.open_openvino(model, threads)
-    inputs = [case.image, case.image[..., ::-1].copy()]
-    oracle = peers.open_onnxruntime(model, 1, optimize=False)
+def measure(case: Case, wanted: Sequence[str], counts: Sequence[int], rounds: int) -> Results:
+    if is_tflite(case):
+        model = case.path.read_bytes()
+        oracle = peers.open_litert(model, 1, optimize=False)
+    else:
+        model = peers.cleaned(case.path, case.image.shape)
+        oracle = peers.open_onnxruntime(model, 1, optimize=False)
+    inputs = case.inputs()
     expected = [oracle(x) for x in inputs]
+    opened: dict[Key, Network | str] = {}
+    for threads in counts:
+        opened["boxwright", threads] = peers.open_boxwright(case.path, threads)
+        for peer in wanted:
+            if (peer == "litert") == is_tflite(case):
+                opened[peer, threads] = open_peer(peer, case, model, threads)
+    wrong: Results = {}
 
-    times: dict[tuple[str, int], list[float]] = {key: [] for key in networks}
-    for turn in range(rounds):
-        for (runtime, threads), network in networks.items():
-            time.sleep(PAUSE_SECONDS)
-            for run in range(-WARM_UP_RUNS, RUNS_PER_TURN):
-                which = (turn + run) % len(inputs)
-                start = time.perf_counter()
-                outputs = network(inputs[which])
-                if run >= 0:
-                    times[runtime, threads].append(time.perf_counter() - start)
-            check(runtime, outputs, expected[which])
-    medians: dict[int, list[float]] = {threads: [] for threads in thread_counts}
-    for (_, threads), runs in times.items():
-        medians[threads].append(1e3 * statistics.median(runs))
-    return medians
+    def check(key: Key, outputs: Sequence[Array], which: int) -> None:
+        if key[0] == "boxwright":
+            peers.check(f"boxwright on {case.name}", outputs, expected[which])
+        elif not peers.agree(outputs, expected[which]):
+            wrong[key] = "wrong results"
 
-
-def print_table(results: dict[str, dict[int, list[float]]], threads: int, fewest: int) -> None:
-    gain = [f"our gain over {fewest}"] if threads != fewest else []
-    headings = ["boxwright", "ONNX Runtime", "OpenVINO", "faster peer / boxwright", *gain]
-    print(f"\nNetwork alone on {threads} thread(s), median milliseconds\n")
-    print(f"| model | {' | '.join(headings)} |\n|---|{'--:|' * len(headings)}")
-    ratios = []
-    for name, medians in results.items():
-        ours, *others = medians[threads]
-        ratios.append([min(others) / ours] + [medians[fewest][0] / ours] * len(gain))
-        print(f"| {name} | {' | '.join(f'{x:.2f}' for x in [ours, *others, *ratios[-1]])} |")
-    means = [f"**{statistics.geometric_mean(column):.2f}**" for column in zip(*ratios, strict=True)]
-    print(f"| geometric mean | | | | {' | '.join(means)} |")
+    networks = {key: network for key, network in opened.items() if callable(network)}
+    return opened | turns.take_turns(networks, inputs, check, rounds) | wrong
 
 
-def processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = [line.split(": ")[1] for line in lines if line.startswith("model name")]
-    return names[0] if names else platform.machine()
+def row(results: Results, threads: int, fewest: int) -> dict[str, Cell]:
+    theirs = {name: times for (name, count), times in results.items() if count == threads}
+    ours = theirs.pop("boxwright")
+    cells = {"boxwright": turns.median(ours)}
+    cells |= {peers.TITLES[peer]: turns.median(times) for peer, times in theirs.items()}
+    main_peers = [times for peer, times in theirs.items() if peer in MAIN_PEERS]
+    if main_peers:
+        cells["faster of ORT and OpenVINO / boxwright"] = turns.lead(ours, main_peers)
+    if len(theirs) > len(main_peers):
+        cells["fastest peer / boxwright"] = turns.lead(ours, theirs.values())
+    if threads != fewest:
+        gain = turns.ratio(results["boxwright", fewest], ours)
+        cells[f"boxwright on {fewest} / on {threads}"] = gain
+    return cells
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path, help="ONNX files with one float32 input")
-    parser.add_argument("--threads", type=int, action="append", help="default: 1, then 2")
-    parser.add_argument("--rounds", type=int, default=10)
-    arguments = parser.parse_args()
-    if not arguments.models and not REFERENCE_MODELS.is_dir():
-        sys.exit('../shared/models is absent; name your own: make bench BENCH="model.onnx"')
-    cases = list(map(own_case, arguments.models)) or list(map(reference_case, DEFAULT_MODELS))
-
-    print(f"{processor()}; {peers.versions()}")
-    counts = sorted(set(arguments.threads or [1, 2]))
-    results = {case.name: measure(case, counts, arguments.rounds) for case in cases}
-    for threads in counts:
-        print_table(results, threads, counts[0])
+    models = [*corpus.ONNX_MODELS, corpus.LARGE_MODEL, *corpus.TFLITE_MODELS]
+    arguments = turns.parse_arguments(__doc__, models, list(peers.TITLES), rounds=12)
+    tables: dict[str, dict[str, Results]] = {"network": {}, "TFLite network": {}}
+    for name in turns.with_progress(arguments.models):
+        case = corpus.load(name)
+        share = LARGE_MODEL_SHARE_OF_ROUNDS if name == corpus.LARGE_MODEL else 1
+        tables["TFLite network" if is_tflite(case) else "network"][name] = measure(
+            case, arguments.peers, arguments.threads, math.ceil(share * arguments.rounds)
+        )
+    print(f"\n{turns.processor()}; {peers.versions(arguments.peers)}")
+    print("\nThe network alone, in median milliseconds. A ratio is the median of the rounds' own.")
+    for title, table in tables.items():
+        for threads in arguments.threads:
+            rows = {
+                name: row(found, threads, arguments.threads[0]) for name, found in table.items()
+            }
+            turns.print_table(f"{title}, {turns.on_threads(threads)}", rows, [corpus.LARGE_MODEL])
 
 
 if __name__ == "__main__":

@@ -11,8 +11,9 @@ import numpy as np
 
 import boxwright as bw
 import peers
-from compare import REFERENCE_MODELS, check, processor
-from peers import Array, Network
+from corpus import REFERENCE_MODELS
+from peers import Array, Network, check
+from turns import processor
 
 FOLDER = REFERENCE_MODELS / "mtcnn-onnx-abs"
 WARM_UP_RUNS = 5

@@ -1,8 +1,9 @@
-"""Each runtime behind one call, set up to do its best."""
+"""Each runtime that reads our files behind one call, set up to do its best."""
 
+import importlib.metadata
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 import boxwright as bw
 
-# Both peers report usage over the network when imported. OpenVINO does so from its model converter,
+# Both report usage over the network when imported. OpenVINO does so from its model converter,
 # which it can do without.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino.tools.ovc"] = None
@@ -21,6 +22,15 @@ import openvino as ov  # noqa: E402
 
 Array = NDArray[np.float32]
 Network = Callable[[Array], Sequence[Array]]
+
+TITLES = {
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "ncnn": "ncnn",
+    "mnn": "MNN",
+    "litert": "LiteRT",
+}
+TOLERANCE = 1e-3  # Of each output's largest value.
 
 
 def cleaned(path: Path, shape: Sequence[int]) -> bytes:
@@ -32,6 +42,11 @@ def cleaned(path: Path, shape: Sequence[int]) -> bytes:
         dim.dim_value = size
     del model.graph.input[:]
     model.graph.input.append(image)
+    # Exporters record the shapes that they traced, which may be for another size.
+    del model.graph.value_info[:]
+    for output in model.graph.output:
+        for dim in output.type.tensor_type.shape.dim:
+            dim.Clear()
     model.ir_version = max(model.ir_version, 4)
     return model.SerializeToString()
 
@@ -42,12 +57,16 @@ def open_boxwright(path: Path, threads: int) -> Network:
     return lambda x: session.run(None, {name: x})
 
 
-def open_onnxruntime(model: bytes, threads: int, *, optimize: bool = True) -> Network:
+def open_onnxruntime(
+    model: bytes, threads: int, *, optimize: bool = True, spin_between_runs: bool = True
+) -> Network:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     if not optimize:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not spin_between_runs:
+        options.add_session_config_entry("session.force_spinning_stop", "1")
     session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     name = session.get_inputs()[0].name
     return lambda x: session.run(None, {name: x})
@@ -64,8 +83,45 @@ def open_openvino(model: bytes, threads: int) -> Network:
     return lambda x: request.infer([x], share_inputs=True, share_outputs=True).to_tuple()
 
 
-def versions() -> str:
-    return (
-        f"boxwright {bw.__version__}, ONNX Runtime {ort.__version__}, "
-        f"OpenVINO {ov.__version__.split('-')[0]}"
+def open_litert(model: bytes, threads: int, *, optimize: bool = True) -> Network:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    # AUTO hands the graph to XNNPACK, which stays in float32 unless told otherwise.
+    kernels = OpResolverType.AUTO if optimize else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = Interpreter(
+        model_content=model, num_threads=threads, experimental_op_resolver_type=kernels
     )
+    interpreter.allocate_tensors()
+    (image,) = [port["index"] for port in interpreter.get_input_details()]
+    outputs = [port["index"] for port in interpreter.get_output_details()]
+
+    def run(x: Array) -> list[Array]:
+        interpreter.set_tensor(image, x)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in outputs]
+
+    return run
+
+
+def agree(got: Sequence[Array], want: Sequence[Array]) -> bool:
+    """Axes of size one do not count, since ncnn has no batch axis."""
+    return len(got) == len(want) and all(
+        found.squeeze().shape == expected.squeeze().shape
+        and np.allclose(
+            found.squeeze(), expected.squeeze(), 0, TOLERANCE * np.abs(expected).max(initial=0)
+        )
+        for found, expected in zip(got, want, strict=True)
+    )
+
+
+def check(runtime: str, got: Sequence[Array], want: Sequence[Array]) -> None:
+    if not agree(got, want):
+        sys.exit(f"{runtime}: the outputs differ from those of the unoptimized reference")
+
+
+def versions(peers: Iterable[str] = ("onnxruntime",)) -> str:
+    packages = {"litert": "ai-edge-litert"}
+    found = [
+        f"{TITLES[peer]} {importlib.metadata.version(packages.get(peer, peer))}" for peer in peers
+    ]
+    return ", ".join([f"boxwright {bw.__version__}", *found])
