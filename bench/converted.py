@@ -58,10 +58,13 @@ def open_ncnn(folder: Path, threads: int) -> Network:
     if net.load_param(f"{folder}/model.ncnn.param") or net.load_model(f"{folder}/model.ncnn.bin"):
         raise RuntimeError("ncnn cannot load the converted model")
     names = [f"out{index}" for index in range(len(output_names(folder)))]
+    # A layer that works in place crashes on a borrowed input, but a convolution needs no copy.
+    first_layer = (folder / "model.ncnn.param").read_text().splitlines()[3]
+    borrow = first_layer.startswith("Convolution")
 
     def run(x: Array) -> list[Array]:
         with net.create_extractor() as extractor:
-            extractor.input("in0", ncnn.Mat(x[0]))
+            extractor.input("in0", ncnn.Mat(x[0]) if borrow else ncnn.Mat(x[0]).clone())
             return [np.asarray(extractor.extract(name)[1]) for name in names]
 
     return run
@@ -157,8 +160,9 @@ def try_here(peer: str, form: str) -> None:
 
         onnx.save(onnxslim.slim(onnx.load(source)), source)
     CONVERT[peer](image.shape)
-    verdict.write_text("does not run")
+    verdict.write_text("does not load")
     network = OPEN[peer](Path.cwd(), 1)
+    verdict.write_text("does not run")
     verdict.write_text(WORKS if peers.agree(network(image), want) else "wrong results")
 
 

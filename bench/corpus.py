@@ -1,6 +1,7 @@
 """The networks that the benchmarks run, and their inputs."""
 
 import json
+import os
 import sys
 import warnings
 from dataclasses import dataclass
@@ -105,6 +106,7 @@ def detr_case() -> Case:
 
 
 def export_detr(path: Path, image: Array) -> None:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import torch
     from transformers import DetrForObjectDetection
 
