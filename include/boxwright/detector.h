@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -35,6 +37,9 @@ struct DetectorOptions {
   int threads = 0;
   /// Computes the head in float where the recipe, an SSD's XML file, means fixed point.
   bool float_head = false;
+  /// Decodes a large JPEG at 1/2, 1/4 or 1/8 of its size, but no smaller than the network sees it.
+  /// Results differ slightly, and are still in pixels of the full image.
+  bool reduced_decode = false;
 };
 
 /// An image in, boxes out. Many threads may share one detector.
@@ -46,6 +51,8 @@ class Detector {
 
   Detections operator()(const ImageView& image) const;
   Detections operator()(const std::filesystem::path& image) const;
+  /// Takes the content of a JPEG or PNG file.
+  Detections operator()(std::span<const std::byte> encoded) const;
 
   /// Class names by class id; empty if the recipe names none.
   const std::vector<std::string>& labels() const;

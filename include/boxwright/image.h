@@ -8,8 +8,9 @@
 
 namespace boxwright {
 
-/// The bytes of one pixel, in memory order. Alpha is ignored.
-enum class PixelOrder { rgb, bgr, rgba, bgra, grey };
+/// The bytes of one pixel, in memory order. Alpha is ignored. `nv12` is a plane of Y, and a plane
+/// with one U and one V for every 2x2 pixels, in BT.601's limited range. Its sides must be even.
+enum class PixelOrder { rgb, bgr, rgba, bgra, grey, nv12 };
 
 /// 8-bit pixels that someone else owns.
 struct ImageView {
@@ -19,6 +20,10 @@ struct ImageView {
   PixelOrder order = PixelOrder::rgb;
   /// Bytes from one row to the next. 0 means that rows have no padding.
   ptrdiff_t row_stride = 0;
+  /// NV12's second plane. Null means that it follows the last row of Y.
+  const uint8_t* uv = nullptr;
+  /// Bytes from one row of that plane to the next. 0 means as many as for Y.
+  ptrdiff_t uv_stride = 0;
 };
 
 /// An 8-bit RGB image whose rows have no padding.
@@ -29,6 +34,9 @@ struct Image {
 
   ImageView view() const { return {pixels.data(), width, height}; }
 };
+
+/// An RGB copy of any view, as drawing and writing need.
+Image to_rgb(const ImageView& view);
 
 /// Decodes a JPEG or PNG, recognised by content, and turns it upright as its EXIF data says.
 Image decode_image(std::span<const std::byte> encoded);

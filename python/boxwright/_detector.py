@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boxwright import _native
-from boxwright._errors import InputError, checking_types
-from boxwright._images import PixelOrder, Source, pixels_of
+from boxwright._errors import InputError, InputTypeError, checking_types
+from boxwright._images import Frame, Picture, PixelOrder, Source, check_pixel_order, picture_of
+from boxwright._in_order import map_in_order
 from boxwright._runner import Runner, SupportsRun
 
 AnySource = TypeVar("AnySource", bound=Source)
@@ -56,9 +59,11 @@ class Detector:
         imgsz: The network's input size, as a side or as (width, height), where the model leaves
             it open.
         classes: Keeps only these labels or class ids.
-        threads: Threads that share one image; 0 means one per CPU.
+        threads: Threads that share one image, or that each take one of many; 0 means one per CPU.
         float_head: Computes the head in float where the recipe, an SSD's XML file, means fixed
             point.
+        reduced_decode: Decodes a large JPEG at 1/2, 1/4 or 1/8 of its size, but no smaller than the
+            network sees it. Results differ slightly, and are still in pixels of the full image.
         runner: Runs the network in place of boxwright: an ONNX Runtime session, or any object with
             its `run`. Preprocessing and the head stay ours.
     """
@@ -75,6 +80,7 @@ class Detector:
         classes: Iterable[str | int] | str | int | None = None,
         threads: int = 0,
         float_head: bool = False,
+        reduced_decode: bool = False,
         runner: SupportsRun | None = None,
     ) -> None:
         if isinstance(imgsz, int | np.integer):
@@ -105,6 +111,7 @@ class Detector:
                 wanted,
                 threads,
                 bool(float_head),
+                bool(reduced_decode),
                 self._runner,
             )
 
@@ -132,11 +139,57 @@ class Detector:
         Args:
             source: A path, encoded bytes, a PIL image, or a uint8 array of height x width, with
                 1, 3 or 4 channels.
-            pixel_order: The order of an array's colour channels; OpenCV's arrays are "bgr".
+            pixel_order: The order of an array's colour channels; OpenCV's arrays are "bgr". An
+                "nv12" array is (height * 3 / 2, width), as in OpenCV.
         """
-        if isinstance(source, list | tuple):
-            return [self._detect(image, pixel_order) for image in source]
-        return self._detect(source, pixel_order)
+        check_pixel_order(pixel_order)
+        if not isinstance(source, list | tuple):
+            return self._detect(picture_of(source, pixel_order))
+        threads = min(self._native.threads(), len(source))
+        return list(self._detect_each(source, pixel_order, threads, copy=False))
 
-    def _detect(self, source: Source, pixel_order: PixelOrder) -> Detections:
-        return Detections(**self._native.detect(*pixels_of(source, pixel_order)))
+    def stream(
+        self, sources: Iterable[Source], *, pixel_order: PixelOrder = "rgb"
+    ) -> Generator[Detections, None, None]:
+        """Yields the detections of each source in order, while other threads work on the next.
+
+        It takes up to two sources per thread ahead of its results. Arrays are copied as they are
+        taken, so a camera may refill its buffer. A bad source raises in its place and ends the
+        stream. Closing or dropping the stream stops its threads.
+        """
+        check_pixel_order(pixel_order)
+        is_one = isinstance(sources, str | bytes | bytearray | memoryview)
+        if is_one or not isinstance(sources, Iterable):
+            raise InputTypeError(f"expected an iterable of images, got {type(sources).__name__}")
+        shape = sources.shape if isinstance(sources, np.ndarray) else ()
+        if len(shape) == 2 or shape[2:] in [(1,), (3,), (4,)]:
+            raise InputError(f"expected many images, got one array of shape {shape}")
+        threads = self._native.threads()
+        return self._detect_each(sources, pixel_order, threads, copy=threads > 1)
+
+    def _detect_each(
+        self, sources: Iterable[Source], pixel_order: PixelOrder, threads: int, *, copy: bool
+    ) -> Generator[Detections, None, None]:
+        pictures = (picture_of(source, pixel_order, copy=copy) for source in sources)
+        if threads <= 1:
+            yield from map(self._detect, pictures)
+        elif self._runner is None:
+            yield from map_in_order(partial(self._detect, solo=True), pictures, threads)
+        else:
+            # A runner may be bound to the caller's thread, so only decoding leaves it.
+            with closing(map_in_order(self._decode, pictures, threads)) as decoded:
+                yield from map(self._detect, decoded)
+
+    def _decode(self, picture: Picture | _native.DecodedImage) -> Frame | _native.DecodedImage:
+        if isinstance(picture, bytes):
+            return self._native.decode(picture)
+        if isinstance(picture, str | os.PathLike):
+            return self._native.read(picture)
+        return picture
+
+    def _detect(self, picture: Picture | _native.DecodedImage, solo: bool = False) -> Detections:
+        """With `solo`, the detector's own threads stay asleep."""
+        decoded = self._decode(picture)
+        if isinstance(decoded, Frame):
+            return Detections(**self._native.detect_pixels(*decoded, solo))
+        return Detections(**self._native.detect_decoded(decoded, solo))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,19 @@ if TYPE_CHECKING:
     import PIL.Image
 
 Pixels: TypeAlias = NDArray[np.uint8]
-PixelOrder: TypeAlias = Literal["rgb", "bgr"]
+PixelOrder: TypeAlias = Literal["rgb", "bgr", "nv12"]
 FileSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 Source: TypeAlias = "FileSource | Pixels | PIL.Image.Image"
+
+
+class Frame(NamedTuple):
+    """Height x width x channels with contiguous rows, and what the channels are."""
+
+    pixels: Pixels
+    order: _native.PixelOrder
+
+
+Picture: TypeAlias = Frame | bytes | str | os.PathLike[str]
 
 
 def read_image(source: FileSource) -> Pixels:
@@ -30,14 +40,19 @@ def read_image(source: FileSource) -> Pixels:
     raise InputTypeError(f"expected a path or encoded bytes, got {type(source).__name__}")
 
 
-def pixels_of(source: Source, pixel_order: PixelOrder) -> tuple[Pixels, _native.PixelOrder]:
-    """Height x width x channels with contiguous rows, and what the channels are."""
-    if pixel_order not in ("rgb", "bgr"):
-        raise InputError(f'pixel_order must be "rgb" or "bgr", got {pixel_order!r}')
+def check_pixel_order(pixel_order: PixelOrder) -> None:
+    if pixel_order not in get_args(PixelOrder):
+        raise InputError(f'pixel_order must be "rgb", "bgr" or "nv12", got {pixel_order!r}')
+
+
+def picture_of(source: Source, pixel_order: PixelOrder, *, copy: bool = False) -> Picture:
+    """A source in a form that the native detector takes. Only an array can share its memory."""
     if isinstance(source, np.ndarray):
-        return _from_array(source, pixel_order)
-    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
-        return read_image(source), _native.PixelOrder.rgb
+        return _from_array(source.copy() if copy else source, pixel_order)
+    if isinstance(source, str | os.PathLike):
+        return source
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
     # Whoever holds a PIL image has imported PIL, so we need not.
     pil = sys.modules.get("PIL.Image")
     if pil is not None and isinstance(source, pil.Image):
@@ -58,10 +73,17 @@ def _from_pil(image: PIL.Image.Image) -> Pixels:
     return np.asarray(image.convert("RGB"))
 
 
-def _from_array(array: Pixels, pixel_order: PixelOrder) -> tuple[Pixels, _native.PixelOrder]:
+def _from_array(array: Pixels, pixel_order: PixelOrder) -> Frame:
     if array.dtype != np.uint8:
         raise InputError(f"an image array must be uint8 from 0 to 255, got {array.dtype}")
     pixels = array[:, :, np.newaxis] if array.ndim == 2 else array
+    if pixel_order == "nv12" and (
+        pixels.shape[2:] != (1,) or len(pixels) % 3 or array.shape[1] % 2
+    ):
+        raise InputError(
+            "an NV12 array must be (height * 3 / 2, width), with an even height and width, "
+            f"got shape {array.shape}"
+        )
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or pixels.size == 0:
         raise InputError(
             f"an image array must be height x width x 1, 3 or 4 channels, got shape {array.shape}"
@@ -69,4 +91,7 @@ def _from_array(array: Pixels, pixel_order: PixelOrder) -> tuple[Pixels, _native
     _, width, channels = pixels.shape
     if not pixels[0].flags.c_contiguous or abs(pixels.strides[0]) < width * channels:
         pixels = pixels.copy()
-    return pixels, _native.PixelOrder[{1: "grey", 3: pixel_order, 4: pixel_order + "a"}[channels]]
+    if pixel_order == "nv12":
+        return Frame(pixels, _native.PixelOrder.nv12)
+    name = {1: "grey", 3: pixel_order, 4: pixel_order + "a"}[channels]
+    return Frame(pixels, _native.PixelOrder[name])

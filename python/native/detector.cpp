@@ -7,8 +7,10 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
+#include "core/error.h"
 #include "core/limits.h"
-#include "detect/choose.h"
+#include "core/thread_pool.h"
+#include "detect/engine.h"
 #include "image/resize.h"
 #include "image/view.h"
 #include "runner.h"
@@ -21,8 +23,13 @@ using Pixels = nb::ndarray<const uint8_t, nb::ndim<3>, nb::device::cpu>;
 
 ImageView image_view_of(const Pixels& pixels, PixelOrder order) {
   limits::kImageSide.check(std::max(pixels.shape(0), pixels.shape(1)), "the image");
-  return {pixels.data(), static_cast<int>(pixels.shape(1)), static_cast<int>(pixels.shape(0)),
-          order, pixels.stride(0)};
+  if (std::cmp_not_equal(pixels.shape(2), bytes_per_pixel(order))) {
+    fail("the image has {} channels, which its pixel order does not", pixels.shape(2));
+  }
+  // NV12's rows of U and V lie under those of Y.
+  const size_t height = order == PixelOrder::nv12 ? pixels.shape(0) / 3 * 2 : pixels.shape(0);
+  return {pixels.data(), static_cast<int>(pixels.shape(1)), static_cast<int>(height), order,
+          pixels.stride(0)};
 }
 
 /// Hands a vector's storage to NumPy as an array of T.
@@ -65,27 +72,31 @@ nb::dict fields_of(Detections found) {
   return fields;
 }
 
-/// boxwright::Detector, but for the runner, which only Python offers.
-struct BoundDetector {
-  std::unique_ptr<const Pipeline> pipeline;
+std::span<const std::byte> bytes_of(const nb::bytes& encoded) {
+  return {static_cast<const std::byte*>(encoded.data()), encoded.size()};
+}
 
-  Detections operator()(const ImageView& image) const {
-    check_view(image);
-    return pipeline->detect(image);
-  }
-};
+template <class Picture>
+nb::dict detect_objects(const Engine& engine, const Picture& picture, bool solo) {
+  return fields_of(without_gil([&] {
+    std::optional<ThreadPool::Solo> alone;
+    if (solo) alone.emplace();
+    return engine.detect(picture);
+  }));
+}
 
-void construct_detector(BoundDetector* self, const std::filesystem::path& model,
+void construct_detector(Engine* self, const std::filesystem::path& model,
                         const std::filesystem::path& recipe, std::optional<float> conf,
                         std::optional<float> iou, std::optional<int> max_det,
                         std::optional<std::pair<int, int>> imgsz, std::vector<std::string> classes,
-                        int threads, bool float_head, nb::handle runner) {
+                        int threads, bool float_head, bool reduced_decode, nb::handle runner) {
   DetectorOptions options{recipe.string(), conf, iou, max_det, {}, std::move(classes), threads};
   options.float_head = float_head;
+  options.reduced_decode = reduced_decode;
   if (imgsz) options.imgsz = {imgsz->first, imgsz->second};
   std::optional<ForeignRunner> foreign;
   if (!runner.is_none()) foreign = to_foreign_runner(runner);
-  new (self) BoundDetector{without_gil([&] { return choose_pipeline(model, options, foreign); })};
+  without_gil([&] { new (self) Engine(model, options, foreign); });
 }
 
 }  // namespace
@@ -97,30 +108,46 @@ void bind_detector(nb::module_& module) {
       .value("bgr", PixelOrder::bgr)
       .value("rgba", PixelOrder::rgba)
       .value("bgra", PixelOrder::bgra)
-      .value("grey", PixelOrder::grey);
+      .value("grey", PixelOrder::grey)
+      .value("nv12", PixelOrder::nv12);
 
-  nb::class_<BoundDetector>(module, "Detector")
+  const nb::class_<DecodedImage> opaque(module, "DecodedImage");
+  nb::class_<Engine>(module, "Detector")
       .def("__init__", construct_detector, "model"_a, "recipe"_a, "conf"_a.none(), "iou"_a.none(),
            "max_det"_a.none(), "imgsz"_a.none(), "classes"_a, "threads"_a, "float_head"_a,
-           "runner"_a.none())
-      .def("labels", [](const BoundDetector& self) { return to_strs(self.pipeline->labels()); })
-      .def("detect", [](const BoundDetector& self, const Pixels& pixels, PixelOrder order) {
-        return fields_of(without_gil([&] { return self(image_view_of(pixels, order)); }));
-      });
+           "reduced_decode"_a, "runner"_a.none())
+      .def("labels", [](const Engine& self) { return to_strs(self.labels()); })
+      .def("threads", &Engine::threads)
+      .def("read",
+           [](const Engine& self, const std::filesystem::path& path) {
+             return without_gil([&] { return self.read(path); });
+           })
+      .def("decode",
+           [](const Engine& self, const nb::bytes& encoded) {
+             const auto bytes = bytes_of(encoded);
+             return without_gil([&] { return self.decode(bytes); });
+           })
+      .def("detect_decoded", detect_objects<DecodedImage>)
+      .def("detect_pixels",
+           [](const Engine& self, const Pixels& pixels, PixelOrder order, bool solo) {
+             return detect_objects(self, image_view_of(pixels, order), solo);
+           });
 
   module.def("read_image", [](const std::filesystem::path& path) {
     return pixels_of(without_gil([&] { return read_image(path); }));
   });
   module.def("decode_image", [](const nb::bytes& encoded) {
-    const std::span bytes(static_cast<const std::byte*>(encoded.data()), encoded.size());
+    const auto bytes = bytes_of(encoded);
     return pixels_of(without_gil([&] { return decode_image(bytes); }));
   });
-  module.def("resize", [](const nb::ndarray<const uint8_t, nb::shape<-1, -1, 3>, nb::c_contig,
-                                            nb::device::cpu>& pixels,
-                          int width, int height, bool area) {
-    return pixels_of(resize_image(image_view_of(Pixels(pixels), PixelOrder::rgb), width, height,
-                                  area ? Interpolation::area : Interpolation::linear));
-  });
+  module.def(
+      "resize",
+      [](const nb::ndarray<const uint8_t, nb::ndim<3>, nb::c_contig, nb::device::cpu>& pixels,
+         int width, int height, bool area, PixelOrder order) {
+        return pixels_of(resize_image(image_view_of(Pixels(pixels), order), width, height,
+                                      area ? Interpolation::area : Interpolation::linear));
+      },
+      "pixels"_a, "width"_a, "height"_a, "area"_a, "order"_a = PixelOrder::rgb);
 }
 
 }  // namespace boxwright::python

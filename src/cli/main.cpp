@@ -74,6 +74,8 @@ CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
       ->option_text("A,B");
   command.add_flag("--float-head", options.float_head,
                    "With an XML recipe: float, not fixed point");
+  command.add_flag("--reduced-decode", options.reduced_decode,
+                   "Decode large JPEGs at a smaller scale, which is faster");
   add_threads_option(command, options.threads);
   command.add_option("--format", arguments.format, "How to print results (default: table)")
       ->check(CLI::IsMember(report_formats()))

@@ -18,6 +18,8 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 
+thread_local int solo_depth = 0;
+
 /// Spins briefly, then gives way, in case the thread that we wait for needs this CPU.
 class Backoff {
  public:
@@ -162,8 +164,12 @@ ThreadPool::~ThreadPool() {
   if (workers != nullptr && !workers->is_from_parent_process()) delete workers;
 }
 
+ThreadPool::Solo::Solo() { ++solo_depth; }
+
+ThreadPool::Solo::~Solo() { --solo_depth; }
+
 ThreadPool::Team::Team(ThreadPool& pool) {
-  if (pool.size_ == 1) return;
+  if (pool.size_ == 1 || solo_depth > 0) return;
   Workers* workers = pool.workers_;
   if (workers == nullptr || workers->is_from_parent_process()) {
     auto fresh = std::make_unique<Workers>(pool.size_);

@@ -46,6 +46,16 @@ class ThreadPool {
     int size_ = 1;
   };
 
+  /// While one exists, every Team that its thread forms is that thread alone. It is for threads
+  /// that each have an image of their own, and would lose their CPUs to a pool's spinning workers.
+  class Solo {
+   public:
+    Solo();
+    Solo(const Solo&) = delete;
+    Solo& operator=(const Solo&) = delete;
+    ~Solo();
+  };
+
  private:
   int size_;
   std::atomic<Workers*> workers_ = nullptr;

@@ -23,18 +23,28 @@ const PublishedModel* published_model_for(const std::filesystem::path& model) {
                                                           : find_published_model(model.native());
 }
 
+/// What the pipeline that opened `source` has made of `input`.
+InputSpec settled_input(const ModelSource& source, const InputSpec& input,
+                        std::span<const Feed> feeds, const DetectorOptions& options) {
+  std::vector<TensorInfo> images = source.inputs();
+  for (const Feed& feed : feeds) {
+    std::erase_if(images, [&](const TensorInfo& info) { return info.name == feed.input; });
+  }
+  return resolve_input(input, images, options.imgsz);
+}
+
 }  // namespace
 
-std::unique_ptr<Pipeline> choose_pipeline(const std::filesystem::path& model,
-                                          const DetectorOptions& options,
-                                          std::optional<ForeignRunner> runner) {
+ChosenPipeline choose_pipeline(const std::filesystem::path& model, const DetectorOptions& options,
+                               std::optional<ForeignRunner> runner) {
   // What is quick to refuse comes before a download or a load.
   check_options(options);
   if (names_ssd_xml(options.recipe)) {
-    SsdConfiguration configuration = read_ssd_recipe(options.recipe);
+    const SsdConfiguration configuration = read_ssd_recipe(options.recipe);
     ModelSource source(model.empty() && !runner ? find_model(configuration) : model,
                        options.threads, runner);
-    return make_layered_ssd(source, std::move(configuration), options);
+    auto pipeline = make_layered_ssd(source, configuration, options);
+    return {std::move(pipeline), settled_input(source, configuration.input, {}, options)};
   }
   const PublishedModel* published = runner ? nullptr : published_model_for(model);
   std::optional<Recipe> recipe;
@@ -47,7 +57,7 @@ std::unique_ptr<Pipeline> choose_pipeline(const std::filesystem::path& model,
   ModelSource source(published != nullptr ? fetch(*published) : model, options.threads,
                      std::move(runner));
   if (!recipe) recipe = recipe_of_model_or_transform(source.path(), source.metadata());
-  if (recipe->cascade) return make_cascade(source, std::move(*recipe), options);
+  if (recipe->cascade) return {make_cascade(source, std::move(*recipe), options)};
   if (!recipe->input.size) default_to_declared_size(recipe->input, source.metadata());
   if (source.has_runner()) {
     adopt_normalization(source.metadata(), recipe->input);
@@ -55,8 +65,9 @@ std::unique_ptr<Pipeline> choose_pipeline(const std::filesystem::path& model,
     Model& loaded = source.model();
     with_context(source.name(), [&] { fit_to_hints(loaded, *recipe); });
   }
-  if (recipe->overrides) return make_detection_output(source, std::move(*recipe), options);
-  return make_single_network(source, *recipe, options);
+  auto pipeline = recipe->overrides ? make_detection_output(source, *recipe, options)
+                                    : make_single_network(source, *recipe, options);
+  return {std::move(pipeline), settled_input(source, recipe->input, recipe->feeds, options)};
 }
 
 }  // namespace boxwright

@@ -1,26 +1,26 @@
 #include "boxwright/detector.h"
 
-#include "detect/choose.h"
-#include "image/view.h"
+#include "detect/engine.h"
 
 namespace boxwright {
 
-struct Detector::State {
-  std::unique_ptr<const Pipeline> pipeline;
+struct Detector::State : Engine {
+  using Engine::Engine;
 };
 
 Detector::Detector(const std::filesystem::path& model, const DetectorOptions& options)
-    : state_(std::make_shared<const State>(State{choose_pipeline(model, options)})) {}
+    : state_(std::make_shared<const State>(model, options)) {}
 
-Detections Detector::operator()(const ImageView& image) const {
-  check_view(image);
-  return state_->pipeline->detect(image);
-}
+Detections Detector::operator()(const ImageView& image) const { return state_->detect(image); }
 
 Detections Detector::operator()(const std::filesystem::path& image) const {
-  return (*this)(read_image(image).view());
+  return state_->detect(state_->read(image));
 }
 
-const std::vector<std::string>& Detector::labels() const { return state_->pipeline->labels(); }
+Detections Detector::operator()(std::span<const std::byte> encoded) const {
+  return state_->detect(state_->decode(encoded));
+}
+
+const std::vector<std::string>& Detector::labels() const { return state_->labels(); }
 
 }  // namespace boxwright

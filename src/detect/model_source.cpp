@@ -43,7 +43,13 @@ std::map<std::string, std::string> ModelSource::metadata() {
 }
 
 Network ModelSource::open(std::vector<std::string> outputs) {
-  if (runner_) return with_context(name(), [&] { return open_runner(outputs); });
+  Network network = runner_ ? with_context(name(), [&] { return open_runner(outputs); })
+                            : open_own(std::move(outputs));
+  inputs_ = network.inputs;
+  return network;
+}
+
+Network ModelSource::open_own(std::vector<std::string> outputs) {
   Model loaded = std::move(model());
   model_.reset();
   return network_of(

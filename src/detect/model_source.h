@@ -45,13 +45,18 @@ class ModelSource {
   /// Uses the model up. `outputs` cuts the graph at those tensors; empty keeps its own outputs.
   Network open(std::vector<std::string> outputs = {});
 
+  /// Those of the network that open() returned.
+  const std::vector<TensorInfo>& inputs() const { return inputs_; }
+
  private:
+  Network open_own(std::vector<std::string> outputs);
   Network open_runner(const std::vector<std::string>& outputs);
 
   std::filesystem::path path_;
   int threads_;
   std::optional<ForeignRunner> runner_;
   std::optional<Model> model_;
+  std::vector<TensorInfo> inputs_;
 };
 
 }  // namespace boxwright

@@ -59,7 +59,7 @@ void AreaAverager::start(const ImageView& source, int width, int height) {
   final_scale_ = whole_ratios_ ? 1 / static_cast<float>(area) : 1;
 
   const size_t samples = round_up(width, row_kernels::kPixelMultiple) * kSamples;
-  const int pixel_bytes = bytes_per_pixel(source.order);
+  const int pixel_bytes = interleaved_bytes(source.order);
   offsets_.assign(samples / kSamples, 0);
   weights_.clear();
   taps_ = 0;
@@ -80,8 +80,13 @@ void AreaAverager::start(const ImageView& source, int width, int height) {
 
 const float* AreaAverager::line(int y) {
   if (std::exchange(line_y_, y) == y) return line_.data();
-  const int pixel_bytes = bytes_per_pixel(source_.order);
-  std::memcpy(padded_row_.data(), row_of(source_, y), source_.width * pixel_bytes);
+  const int pixel_bytes = interleaved_bytes(source_.order);
+  if (source_.order == PixelOrder::nv12) {
+    row_kernels::nv12_to_rgba(row_of(source_, y), uv_row_of(source_, y), padded_row_.data(),
+                              source_.width);
+  } else {
+    std::memcpy(padded_row_.data(), row_of(source_, y), source_.width * pixel_bytes);
+  }
   row_kernels::sum_columns(padded_row_.data(), pixel_bytes, offsets_.data(), weights_.data(), taps_,
                            line_.data(), offsets_.size());
   return line_.data();

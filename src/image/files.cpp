@@ -41,10 +41,14 @@ constexpr auto kUnsupportedFormats = std::to_array<Signature>({
 
 }  // namespace
 
-Image decode_image(std::span<const std::byte> encoded) {
+DecodedImage decode_reduced(std::span<const std::byte> encoded, const ReductionLimit& limit) {
   const std::string_view content = as_text(encoded);
-  if (content.starts_with("\xFF\xD8\xFF")) return decode_jpeg(encoded);
-  if (content.starts_with("\x89PNG")) return decode_png(encoded);
+  if (content.starts_with("\xFF\xD8\xFF")) return decode_jpeg(encoded, limit);
+  if (content.starts_with("\x89PNG")) {
+    Image image = decode_png(encoded);
+    const Reduction none{image.width, image.height};
+    return {std::move(image), none};
+  }
   for (const auto& [format, offset, bytes] : kUnsupportedFormats) {
     if (offset <= content.size() && content.substr(offset).starts_with(bytes)) {
       fail(ErrorKind::unsupported, "{} images are not supported; convert it to JPEG or PNG",
@@ -54,6 +58,8 @@ Image decode_image(std::span<const std::byte> encoded) {
   fail("not an image: {}",
        describe_failed_download(encoded).value_or("it starts like neither a JPEG nor a PNG"));
 }
+
+Image decode_image(std::span<const std::byte> encoded) { return decode_reduced(encoded, {}).image; }
 
 Image read_image(const std::filesystem::path& path) {
   const auto encoded = read_file(path, limits::kImageFileBytes);

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <csetjmp>
 #include <cstdio>  // jpeglib.h needs FILE and size_t.
 #include <cstring>
@@ -52,6 +54,21 @@ void cmyk_to_rgb(const uint8_t* cmyk, uint8_t* rgb, int count) {
   }
 }
 
+Reduction choose_reduction(int stored_width, int stored_height, Turn turn,
+                           const ReductionLimit& limit) {
+  Reduction upright{stored_width, stored_height};
+  if (turn.transposed) std::swap(upright.full_width, upright.full_height);
+  if (!limit) return upright;
+  // libjpeg-turbo scales by any eighths, but has vector code only for halves and quarters.
+  const int most = std::min(
+      {limit(upright.full_width, upright.full_height), DCTSIZE, stored_width, stored_height});
+  upright.factor = static_cast<int>(std::bit_floor<unsigned>(std::max(most, 1)));
+  upright.offset_x = turn.from_right ? stored_width % upright.factor : 0;
+  upright.offset_y = turn.from_bottom ? stored_height % upright.factor : 0;
+  if (turn.transposed) std::swap(upright.offset_x, upright.offset_y);
+  return upright;
+}
+
 class JpegDecoder {
  public:
   JpegDecoder() {
@@ -64,7 +81,7 @@ class JpegDecoder {
   JpegDecoder& operator=(const JpegDecoder&) = delete;
   ~JpegDecoder() { jpeg_destroy_decompress(&codec_); }
 
-  Image decode(std::span<const std::byte> encoded) {
+  DecodedImage decode(std::span<const std::byte> encoded, const ReductionLimit& limit) {
     guarded([&] {
       jpeg_create_decompress(&codec_);
       codec_.progress = &progress_;
@@ -75,28 +92,37 @@ class JpegDecoder {
       needs_end_marker_ = jpeg_has_multiple_scans(&codec_) || codec_.arith_code;
     });
     check_image_size(codec_.image_width, codec_.image_height);
-    return turn_upright(read_pixels(), orientation());
+    const int stored_as = orientation();
+    const Reduction reduction =
+        choose_reduction(static_cast<int>(codec_.image_width),
+                         static_cast<int>(codec_.image_height), turn_of(stored_as), limit);
+    return {turn_upright(read_pixels(reduction.factor), stored_as), reduction};
   }
 
  private:
-  Image read_pixels() {
-    Image image{static_cast<int>(codec_.image_width), static_cast<int>(codec_.image_height)};
+  /// A last column or row that covers less than `factor` pixels is decoded, and dropped.
+  Image read_pixels(int factor) {
+    Image image{static_cast<int>(codec_.image_width) / factor,
+                static_cast<int>(codec_.image_height) / factor};
+    codec_.scale_num = 1;
+    codec_.scale_denom = factor;
     const bool is_cmyk = codec_.num_components == 4;
     codec_.out_color_space = is_cmyk ? JCS_CMYK : JCS_RGB;
-    std::vector<uint8_t> inks(is_cmyk ? 4 * image.width : 0);
+    std::vector<uint8_t> inks(is_cmyk ? 4 * (image.width + 1) : 0);
     const size_t row_bytes = size_t{3} * image.width;
     // Growing row by row touches only the memory that the file has data for.
-    image.pixels.reserve(row_bytes * image.height);
+    image.pixels.reserve(row_bytes * (image.height + 1) + 3);
     guarded([&] {
       jpeg_start_decompress(&codec_);
-      for (int y = 0; y < image.height; ++y) {
-        image.pixels.resize((y + 1) * row_bytes);
+      for (size_t y = 0; y < codec_.output_height; ++y) {
+        image.pixels.resize(y * row_bytes + size_t{3} * codec_.output_width);
         uint8_t* rgb = &image.pixels[y * row_bytes];
         uint8_t* row = is_cmyk ? inks.data() : rgb;
         jpeg_read_scanlines(&codec_, &row, 1);
         if (is_cmyk) cmyk_to_rgb(row, rgb, image.width);
       }
     });
+    image.pixels.resize(row_bytes * image.height);
     return image;
   }
 
@@ -176,7 +202,9 @@ struct JpegOutput : jpeg_destination_mgr {
 
 }  // namespace
 
-Image decode_jpeg(std::span<const std::byte> encoded) { return JpegDecoder().decode(encoded); }
+DecodedImage decode_jpeg(std::span<const std::byte> encoded, const ReductionLimit& limit) {
+  return JpegDecoder().decode(encoded, limit);
+}
 
 std::vector<std::byte> encode_jpeg(const Image& image) {
   JpegErrors errors;

@@ -31,12 +31,16 @@ int exif_orientation(std::span<const uint8_t> exif) {
   return 1;
 }
 
+Turn turn_of(int orientation) {
+  return {
+      .transposed = orientation >= 5,
+      .from_right = orientation == 2 || orientation == 3 || orientation >= 7,
+      .from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7};
+}
+
 Image turn_upright(Image stored, int orientation) {
   if (orientation == 1) return stored;
-  const bool transposed = orientation >= 5;
-  const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
-  const bool from_bottom =
-      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const auto [transposed, from_right, from_bottom] = turn_of(orientation);
 
   const ptrdiff_t row_bytes = ptrdiff_t{3} * stored.width;
   const uint8_t* origin = stored.pixels.data() + (from_right ? row_bytes - 3 : 0) +

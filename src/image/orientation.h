@@ -11,6 +11,14 @@ namespace boxwright {
 /// missing or damaged tag means 1: upright already.
 int exif_orientation(std::span<const uint8_t> exif);
 
+/// How an orientation reads the stored picture: from which corner, and whether down its columns.
+struct Turn {
+  bool transposed;
+  bool from_right;
+  bool from_bottom;
+};
+Turn turn_of(int orientation);
+
 Image turn_upright(Image stored, int orientation);
 
 }  // namespace boxwright

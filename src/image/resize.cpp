@@ -80,7 +80,7 @@ void RowResizer::plan_columns() {
     cached.samples.resize(padded_width * kSamples);
   }
 
-  const int pixel_bytes = bytes_per_pixel(source_.order);
+  const int pixel_bytes = interleaved_bytes(source_.order);
   offsets_.resize(width_);
   inner_columns_ = 0;
   for (int x = 0; x < width_; ++x) {
@@ -95,33 +95,66 @@ void RowResizer::plan_columns() {
   }
 }
 
+const uint8_t* RowResizer::interleaved_row(int y) {
+  if (source_.order != PixelOrder::nv12) return row_of(source_, y);
+  converted_.resize(size_t{4} * source_.width);
+  row_kernels::nv12_to_rgba(row_of(source_, y), uv_row_of(source_, y), converted_.data(),
+                            source_.width);
+  return converted_.data();
+}
+
+void RowResizer::gather_pairs(int y) {
+  // Plain loads beat vector gathers on most CPUs. The locals keep the stores from aliasing members.
+  const uint8_t* pixels = interleaved_row(y);
+  const int* offsets = offsets_.data();
+  uint64_t* pairs = pairs_.data();
+  const int inner = inner_columns_;
+#pragma GCC unroll 4
+  for (int x = 0; x < inner; ++x) std::memcpy(pairs + x, pixels + offsets[x], 8);
+  const int pixel_bytes = interleaved_bytes(source_.order);
+  for (int x = inner; x < width_; ++x) {
+    std::memcpy(pairs + x, pixels + offsets[x], source_.width * pixel_bytes - offsets[x]);
+  }
+}
+
+void RowResizer::gather_nv12_pairs(int y) {
+  const uint8_t* luma = row_of(source_, y);
+  const uint8_t* uv = uv_row_of(source_, y);
+  const auto yuv_at = [=](size_t column) -> uint64_t {
+    uint16_t chroma = 0;
+    std::memcpy(&chroma, uv + column / 2 * 2, sizeof chroma);
+    return luma[column] | chroma << 8;
+  };
+  const size_t last = source_.width - 1;
+  for (int x = 0; x < width_; ++x) {
+    const size_t left = static_cast<size_t>(offsets_[x]) / interleaved_bytes(PixelOrder::nv12);
+    pairs_[x] = yuv_at(left) | yuv_at(std::min(left + 1, last)) << 32;
+  }
+  row_kernels::yuv_pairs_to_rgba(pairs_.data(), pairs_.size());
+}
+
 const int16_t* RowResizer::line(int y) {
   y = std::clamp(y, 0, source_.height - 1);
   Line& cached = lines_[y % 2];
   if (cached.y == y) return cached.samples.data();
   cached.y = y;
 
-  // Plain loads beat vector gathers on most CPUs. The locals keep the stores from aliasing members.
-  const uint8_t* pixels = row_of(source_, y);
-  const int* offsets = offsets_.data();
-  uint64_t* pairs = pairs_.data();
-  const int inner = inner_columns_;
-#pragma GCC unroll 4
-  for (int x = 0; x < inner; ++x) std::memcpy(pairs + x, pixels + offsets[x], 8);
-  const int pixel_bytes = bytes_per_pixel(source_.order);
-  for (int x = inner; x < width_; ++x) {
-    std::memcpy(pairs + x, pixels + offsets[x], source_.width * pixel_bytes - offsets[x]);
+  // Where most pixels are skipped, picking first and converting the few costs less.
+  if (source_.order == PixelOrder::nv12 && source_.width >= 4 * width_) {
+    gather_nv12_pairs(y);
+  } else {
+    gather_pairs(y);
   }
-  row_kernels::blend_columns(pairs, pixel_bytes, left_weights_.data(), right_weights_.data(),
-                             cached.samples.data(), pairs_.size());
+  row_kernels::blend_columns(pairs_.data(), interleaved_bytes(source_.order), left_weights_.data(),
+                             right_weights_.data(), cached.samples.data(), pairs_.size());
   return cached.samples.data();
 }
 
 const uint8_t* RowResizer::row(int y) {
   if (width_ == source_.width && height_ == source_.height) {
-    const int pixel_bytes = bytes_per_pixel(source_.order);
+    const int pixel_bytes = interleaved_bytes(source_.order);
     if (pixel_bytes == 3 && channels_[0] == 0) return row_of(source_, y);
-    row_kernels::pick_channels(row_of(source_, y), pixel_bytes, channels_, result_.data(), width_);
+    row_kernels::pick_channels(interleaved_row(y), pixel_bytes, channels_, result_.data(), width_);
     return result_.data();
   }
   if (averages_) {
@@ -148,5 +181,7 @@ Image resize_image(const ImageView& source, int width, int height, Interpolation
   }
   return result;
 }
+
+Image to_rgb(const ImageView& view) { return resize_image(view, view.width, view.height); }
 
 }  // namespace boxwright

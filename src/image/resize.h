@@ -33,6 +33,9 @@ class RowResizer {
   };
 
   void plan_columns();
+  const uint8_t* interleaved_row(int y);
+  void gather_pairs(int y);
+  void gather_nv12_pairs(int y);
   const int16_t* line(int y);
 
   ImageView source_;
@@ -52,6 +55,8 @@ class RowResizer {
   std::vector<int16_t> left_weights_;
   std::vector<int16_t> right_weights_;
 
+  /// A source row of NV12, as RGBA.
+  std::vector<uint8_t> converted_;
   std::vector<uint64_t> pairs_;
   /// Indexed by the parity of the source row, so that neighbours never evict each other.
   std::array<Line, 2> lines_;

@@ -137,6 +137,54 @@ void round_row(const float* sums, float scale, uint8_t* out, size_t pixels) {
   }
 }
 
+/// BT.601 with 20 fractional bits. The coefficients are rounded as OpenCV's are.
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE void store_rgba(D d, V y, V u, V v, uint8_t* out) {
+  const auto times = [d](V value, int32_t factor)
+                         HWY_ATTR { return hn::Mul(value, hn::Set(d, factor)); };
+  const auto to_byte = [d](V sum) HWY_ATTR {
+    return hn::Min(hn::Max(hn::ShiftRight<20>(sum), hn::Zero(d)), hn::Set(d, 255));
+  };
+  y = hn::Max(hn::Sub(y, hn::Set(d, 16)), hn::Zero(d));
+  u = hn::Sub(u, hn::Set(d, 128));
+  v = hn::Sub(v, hn::Set(d, 128));
+  const V grey = hn::Add(times(y, 1220542), hn::Set(d, 1 << 19));
+  const V red = to_byte(hn::Add(grey, times(v, 1673527)));
+  const V green = to_byte(hn::Sub(grey, hn::Add(times(u, 409993), times(v, 852492))));
+  const V blue = to_byte(hn::Add(grey, times(u, 2116026)));
+  hn::StoreU(hn::Or(red, hn::Or(hn::ShiftLeft<8>(green), hn::ShiftLeft<16>(blue))), d,
+             reinterpret_cast<int32_t*>(out));
+}
+
+void nv12_to_rgba(const uint8_t* luma, const uint8_t* uv, uint8_t* out, size_t pixels) {
+  size_t x = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::ScalableTag<int32_t> d;
+  const hn::Rebind<uint8_t, decltype(d)> d8;
+  for (; x + hn::Lanes(d) <= pixels; x += hn::Lanes(d)) {
+    const auto chroma = hn::PromoteTo(d, hn::LoadU(d8, uv + x));
+    store_rgba(d, hn::PromoteTo(d, hn::LoadU(d8, luma + x)), hn::DupEven(chroma),
+               hn::DupOdd(chroma), out + 4 * x);
+  }
+#endif
+  const hn::CappedTag<int32_t, 1> one;
+  for (; x < pixels; ++x) {
+    store_rgba(one, hn::Set(one, luma[x]), hn::Set(one, uv[x / 2 * 2]), hn::Set(one, uv[x | 1]),
+               out + 4 * x);
+  }
+}
+
+void yuv_pairs_to_rgba(uint64_t* pairs, size_t count) {
+  const hn::CappedTag<int32_t, 2 * kPixelMultiple> d;
+  const auto low_byte = hn::Set(d, 255);
+  auto* bytes = reinterpret_cast<uint8_t*>(pairs);
+  for (size_t i = 0; i < count * sizeof *pairs; i += hn::Lanes(d) * sizeof(int32_t)) {
+    const auto yuv = hn::LoadU(d, reinterpret_cast<const int32_t*>(bytes + i));
+    store_rgba(d, hn::And(yuv, low_byte), hn::And(hn::ShiftRight<8>(yuv), low_byte),
+               hn::And(hn::ShiftRight<16>(yuv), low_byte), bytes + i);
+  }
+}
+
 void pick_channels(const uint8_t* in, int bytes_per_pixel, std::array<uint8_t, 3> channels,
                    uint8_t* out, size_t pixels) {
   size_t x = 0;
@@ -214,6 +262,16 @@ void add_row(const float* line, float weight, float* sums, size_t pixels) {
 HWY_EXPORT(round_row);
 void round_row(const float* sums, float scale, uint8_t* out, size_t pixels) {
   HWY_DYNAMIC_DISPATCH(round_row)(sums, scale, out, pixels);
+}
+
+HWY_EXPORT(nv12_to_rgba);
+void nv12_to_rgba(const uint8_t* luma, const uint8_t* uv, uint8_t* out, size_t pixels) {
+  HWY_DYNAMIC_DISPATCH(nv12_to_rgba)(luma, uv, out, pixels);
+}
+
+HWY_EXPORT(yuv_pairs_to_rgba);
+void yuv_pairs_to_rgba(uint64_t* pairs, size_t count) {
+  HWY_DYNAMIC_DISPATCH(yuv_pairs_to_rgba)(pairs, count);
 }
 
 HWY_EXPORT(pick_channels);

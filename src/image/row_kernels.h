@@ -35,6 +35,12 @@ void add_row(const float* line, float weight, float* sums, size_t pixels);
 /// out = sums * scale, rounded to nearest even.
 void round_row(const float* sums, float scale, uint8_t* out, size_t pixels);
 
+/// One row of NV12 as RGBA, with OpenCV's bits. Alpha is left zero.
+void nv12_to_rgba(const uint8_t* luma, const uint8_t* uv, uint8_t* out, size_t pixels);
+
+/// Likewise and in place, for pairs of pixels whose four bytes each start with Y, U and V.
+void yuv_pairs_to_rgba(uint64_t* pairs, size_t count);
+
 /// Writes the bytes at `channels` of each pixel, three to a pixel.
 void pick_channels(const uint8_t* in, int bytes_per_pixel, std::array<uint8_t, 3> channels,
                    uint8_t* out, size_t pixels);

@@ -24,10 +24,21 @@ void check_view(const ImageView& view) {
   check_image_size(view.width, view.height);
   if (view.data == nullptr) fail("the image's data is a null pointer");
   const ptrdiff_t row_bytes = ptrdiff_t{view.width} * bytes_per_pixel(view.order);
-  if (view.row_stride != 0 && view.row_stride > -row_bytes && view.row_stride < row_bytes) {
-    fail("the image's row stride is {} bytes, but a row of {} pixels takes {}", view.row_stride,
+  const auto check_stride = [&](std::string_view name, ptrdiff_t stride) {
+    if (stride == 0 || stride <= -row_bytes || stride >= row_bytes) return;
+    fail("the image's {} stride is {} bytes, but a row of {} pixels takes {}", name, stride,
          view.width, row_bytes);
+  };
+  check_stride("row", view.row_stride);
+  if (view.order != PixelOrder::nv12) {
+    if (view.uv != nullptr) fail("the image has a UV plane, but its order is not NV12");
+    return;
   }
+  if (view.width % 2 != 0 || view.height % 2 != 0) {
+    fail("an NV12 image must have an even width and height, but this one is {}x{}", view.width,
+         view.height);
+  }
+  check_stride("UV", view.uv_stride);
 }
 
 void check_image(const Image& image) {
@@ -45,7 +56,8 @@ int bytes_per_pixel(PixelOrder order) {
     case PixelOrder::bgr: return 3;
     case PixelOrder::rgba:
     case PixelOrder::bgra: return 4;
-    case PixelOrder::grey: return 1;
+    case PixelOrder::grey:
+    case PixelOrder::nv12: return 1;
   }
   fail("{} is not a PixelOrder", static_cast<int>(order));
 }
@@ -54,6 +66,13 @@ const uint8_t* row_of(const ImageView& view, int y) {
   const ptrdiff_t stride =
       view.row_stride != 0 ? view.row_stride : ptrdiff_t{view.width} * bytes_per_pixel(view.order);
   return view.data + y * stride;
+}
+
+const uint8_t* uv_row_of(const ImageView& view, int y) {
+  ImageView plane = view;
+  plane.data = view.uv != nullptr ? view.uv : row_of(view, view.height);
+  if (view.uv_stride != 0) plane.row_stride = view.uv_stride;
+  return row_of(plane, y / 2);
 }
 
 Image make_image(int64_t width, int64_t height) {

@@ -84,6 +84,8 @@ class Cascade final : public Pipeline {
         onet_(open_stage(model, recipe_, "onet", spec_.onet, kOnetSide, threads)) {}
 
   Detections detect(const ImageView& image) const override {
+    // Every level and crop reads the pixels again, so NV12 is converted once for all.
+    if (image.order == PixelOrder::nv12) return detect(to_rgb(image).view());
     return scratches_.with_one([&](Scratch& scratch) { return detect(image, scratch); });
   }
 

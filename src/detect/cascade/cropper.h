@@ -11,7 +11,7 @@ namespace boxwright::cascade {
 /// Turns parts of an image into a network's inputs, and keeps its buffers from one to the next.
 class Cropper {
  public:
-  /// Writes `size` pixels of three floats. What lies beyond the image is black.
+  /// Writes `size` pixels of three floats. What lies beyond the image is black. NV12 is not taken.
   void write(const ImageView& image, const Crop& crop, const InputSpec& spec, ImageSize size,
              float* input);
 
