@@ -10,7 +10,7 @@ BENCH ?=
 CXX_FILES = $(shell find include src python tests examples \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: demo release dev test test-slow lint format sanitize bench clean
+.PHONY: demo release dev test test-slow test-aarch64 lint format sanitize bench clean
 
 ## Detects faces in a photo with the default model.
 demo: release $(PHOTO)
@@ -37,6 +37,13 @@ test-slow: .venv-tensorflow/requirements.done .venv-paddle/requirements.done
 test-slow: dev .venv/requirements-torch.done .venv/requirements-slow.done \
   .venv-yolo/requirements.done
 	$(DEV_PYTHON) -m pytest -m slow
+
+## Cross-builds the tests of vectorised code for aarch64, and runs them under qemu-user.
+test-aarch64: build/arm64-libraries/done
+	@scripts/install-packages build aarch64
+	cmake --preset aarch64 --log-level=WARNING
+	cmake --build --preset aarch64
+	ctest --preset aarch64 --parallel 2
 
 lint: .venv/requirements-dev.done .venv/requirements-torch.done
 	@scripts/install-packages lint
@@ -90,6 +97,10 @@ clean:
 
 .venv-yolo/requirements.done: requirements/yolo.txt | .venv/requirements-dev.done
 	$(VENV)/pip install --quiet --no-compile --no-deps --upgrade --target $(@D) --requirement $<
+	@touch $@
+
+build/arm64-libraries/done: scripts/unpack-arm64-libraries
+	$< $(@D)
 	@touch $@
 
 # NASA's public-domain portrait of Eileen Collins, from scikit-image's sample data.
