@@ -29,9 +29,14 @@ std::vector<Tensor> ImageNetwork::run(const ImageView& image, const Transform& t
 
   const Tensor pixels = convert(scratch.input, network_.inputs.front().type);
   const TensorView view = view_of_pixels(pixels, 1, transform.input, *spec_.layout);
-  if (demand_for && network_.run_on_demand)
-    return network_.run_on_demand({&view, 1}, demand_for(transform.input));
-  return network_.run({&view, 1});
+  if (!demand_for || !network_.run_on_demand) return network_.run({&view, 1});
+
+  plan::Demand demand = demand_for(transform.input);
+  const int64_t row = 3 * width;
+  const int64_t bottom = transform.offset_y + transform.resized.height;
+  if (transform.offset_y > 0) demand.padding.push_back({0, transform.offset_y * row, row});
+  if (bottom < height) demand.padding.push_back({bottom * row, height * row, row});
+  return network_.run_on_demand({&view, 1}, demand);
 }
 
 }  // namespace boxwright

@@ -19,7 +19,11 @@ class Workspace {
             int threads);
 
   /// Valid until the next bind().
-  Memory memory(int thread) const { return {addresses_, scratch_ + thread * scratch_bytes_}; }
+  Memory memory(int thread) const {
+    return {addresses_, scratch_ + thread * scratch_bytes_, repeats};
+  }
+
+  std::vector<RepeatingRows> repeats;
 
  private:
   std::shared_ptr<void> arena_;

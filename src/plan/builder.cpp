@@ -24,7 +24,6 @@ View concat_part(const Node& concat, const View& result, size_t index) {
 
 Builder::Builder(const Graph& graph, std::span<const Strides> input_strides, WeightCache& weights)
     : graph_(graph), weights_(weights) {
-  // Outputs come first, so that output i is buffer i.
   for (const Port& port : graph.outputs()) {
     add_buffer({Buffer::Kind::output, program_.output_types.size()});
     program_.output_types.push_back(port.value->type);
@@ -152,11 +151,14 @@ void Builder::copy(const View& from, const View& to) {
 }
 
 void Builder::add_step(Step step, MapWork map, const Shape& output_shape) {
+  map.id = program_.maps.size();
   run_by_cells(step, std::move(map));
+  program_.maps.push_back(step.map);
   add_step(std::move(step), output_shape);
 }
 
 void Builder::add_step(Step step, const Shape& output_shape) {
+  for (const BufferId id : step.buffers) program_.buffers[id].is_only_mapped &= step.map != nullptr;
   step.node = label_;
   step.output_shape = output_shape;
   program_.steps.push_back(std::move(step));

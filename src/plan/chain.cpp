@@ -10,6 +10,8 @@ namespace {
 struct Turn {
   size_t step;
   cpu::Range rows;
+  /// Where the step began in this stripe.
+  int64_t first_row;
 };
 
 struct ChainMember {
@@ -24,7 +26,7 @@ class Chain::Scheduler {
  public:
   /// Raises each entry of `ring_rows` to the most rows of that buffer that are needed at once.
   Scheduler(const Chain& chain, cpu::Range stripe, std::map<BufferId, int64_t>& ring_rows)
-      : chain_(chain), left_(chain.rows_behind(stripe)), ring_rows_(ring_rows) {
+      : chain_(chain), all_(chain.rows_behind(stripe)), left_(all_), ring_rows_(ring_rows) {
     produce(left_.size() - 1, stripe.end);
   }
 
@@ -49,12 +51,13 @@ class Chain::Scheduler {
         int64_t& ring = ring_rows_[map.out.buffer];
         ring = std::max(ring, rows.end - oldest);
       }
-      turns.push_back({step, rows});
+      turns.push_back({step, rows, all_[step].begin});
       left.begin = rows.end;
     }
   }
 
   const Chain& chain_;
+  std::vector<cpu::Range> all_;
   std::vector<cpu::Range> left_;
   std::map<BufferId, int64_t>& ring_rows_;
 };
@@ -137,10 +140,10 @@ Step Chain::fuse(int64_t stripes) const {
   fused.run = [members = std::move(members), schedules = std::move(schedules)](Memory memory,
                                                                                cpu::Range units) {
     for (int64_t unit = units.begin; unit < units.end; ++unit) {
-      for (const auto& [step, rows] : schedules[unit % schedules.size()]) {
+      for (const auto& [step, rows, first_row] : schedules[unit % schedules.size()]) {
         const auto& [work, operand_rings] = members[step];
         work->compute(memory, unit / std::ssize(schedules), {rows, {0, work->width()}},
-                      memory.scratch, operand_rings);
+                      operand_rings, first_row);
       }
     }
   };

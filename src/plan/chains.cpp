@@ -24,16 +24,12 @@ struct BufferUse {
   const View* example = nullptr;
   bool fits_ring = true;
 
-  /// Each row of every view must lie in the same row of the buffer.
   void add(const View& view) {
     if (example == nullptr) example = &view;
-    const int64_t last =
-        view.offset + (view.shape[3] - 1) * view.strides[3] + (view.shape[1] - 1) * view.strides[1];
     const auto rows_of = [](const View& map) {
       return std::tuple(map.shape[0], map.shape[2], map.strides[0], map.strides[2]);
     };
-    fits_ring &= rows_of(view) == rows_of(*example) && view.strides[1] >= 0 &&
-                 view.strides[3] >= 0 && last < view.strides[2] &&
+    fits_ring &= rows_of(view) == rows_of(*example) && has_separate_rows(view) &&
                  (view.shape[0] == 1 || view.strides[0] >= view.shape[2] * view.strides[2]);
   }
 };

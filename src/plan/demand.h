@@ -16,6 +16,14 @@ struct ElementRun {
   int64_t stride;
 };
 
+/// Elements [begin, end) of a buffer, each of which equals the one `period` further on, if that is
+/// among them.
+struct Padding {
+  int64_t begin;
+  int64_t end;
+  int64_t period;
+};
+
 /// A caller that reads only part of the outputs, and learns from some elements which others it
 /// needs: a detector reads all scores, and then the boxes of the few that pass. Elements that it
 /// does not ask for may be left uncomputed. The others have the same bits as ever.
@@ -26,6 +34,8 @@ struct Demand {
   Chooser always;
   /// May read what `always` chose. Is called only if that could save work.
   Chooser then;
+  /// In the first input: a letterbox's bars above and below the picture. At most two.
+  std::vector<Padding> padding;
 };
 
 }  // namespace boxwright::plan

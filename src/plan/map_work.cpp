@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/cpu/copy.h"
 #include "kernels/cpu/gemm.h"
 #include "plan/step.h"
 
@@ -31,15 +32,36 @@ std::optional<MapWork> as_one_row(MapWork map) {
 
 }  // namespace
 
-void MapWork::compute(Memory memory, int64_t image, const cpu::Rect& cells, void* scratch,
-                      std::span<const Ring> rings) const {
+void MapWork::compute(Memory memory, int64_t image, const cpu::Rect& cells,
+                      std::span<const Ring> rings, std::optional<int64_t> first_row) const {
   const auto ring = [&](size_t operand) { return rings.empty() ? Ring{} : rings[operand]; };
   std::array<cpu::Source, kMaxInputs> sources;
   for (size_t i = 0; i < inputs.size(); ++i) {
     sources[i] = bind_map<const float>(inputs[i], memory, image, ring(i));
   }
-  kernel({std::span(sources).first(inputs.size()),
-          bind_map<float>(out, memory, image, ring(inputs.size())), cells, scratch});
+  const Ring out_ring = ring(inputs.size());
+  MapCall call{std::span(sources).first(inputs.size()),
+               bind_map<float>(out, memory, image, out_ring), cells, memory.scratch};
+
+  for (const auto& [rows, period] : memory.repeats.empty() ? RepeatingRows{} : memory.repeats[id]) {
+    // A ring's slot still holds the row of one lap ago, so there even the copy is saved.
+    const int64_t distance = out_ring.rows > 0 ? out_ring.rows : period;
+    const cpu::Range known{
+        std::max(call.cells.y.begin,
+                 std::max(rows.begin, first_row.value_or(cells.y.begin)) + distance),
+        std::min(rows.end, cells.y.end)};
+    if (known.size() <= 0 || distance % period != 0) continue;
+    call.cells.y.end = known.begin;
+    if (call.cells.y.size() > 0) kernel(call);
+    for (int64_t y = known.begin; y < known.end && out_ring.rows == 0; ++y) {
+      const auto [earlier, pixel_stride, channel_stride] =
+          cpu::matrix_at(call.out, y - period, cells.x.begin);
+      cpu::copy_matrix(cells.x.size(), out.shape[1], cpu::matrix_at(call.out, y, cells.x.begin),
+                       {earlier, pixel_stride, channel_stride});
+    }
+    call.cells.y = {known.end, cells.y.end};
+  }
+  if (call.cells.y.size() > 0) kernel(call);
 }
 
 std::optional<View> as_pixel_row(const View& matrix) {
@@ -56,9 +78,16 @@ void run_by_cells(Step& step, MapWork map) {
   if (std::optional<MapWork> row = as_one_row(*step.map)) {
     constexpr int64_t kPixels = cpu::PixelGroup::kCapacity / 2;
     step.units = ceil_divide(row->width(), kPixels);
-    step.run = [work = std::move(*row)](Memory memory, cpu::Range units) {
+    step.run = [work = std::move(*row), by_rows = step.map, count = step.units](Memory memory,
+                                                                                cpu::Range units) {
+      const auto is_empty = [](const Repeat& repeat) { return repeat.rows.size() == 0; };
+      if (!memory.repeats.empty() && !std::ranges::all_of(memory.repeats[work.id], is_empty)) {
+        const cpu::Range y{units.begin * by_rows->height() / count,
+                           units.end * by_rows->height() / count};
+        return by_rows->compute(memory, 0, {y, {0, by_rows->width()}});
+      }
       const cpu::Range x{units.begin * kPixels, std::min(units.end * kPixels, work.width())};
-      work.compute(memory, 0, {{0, 1}, x}, memory.scratch);
+      work.compute(memory, 0, {{0, 1}, x});
     };
     return;
   }
@@ -69,7 +98,7 @@ void run_by_cells(Step& step, MapWork map) {
       const int64_t top = image * per_image;
       const cpu::Range y{(std::max(units.begin, top) - top) * work->tile,
                          std::min((units.end - top) * work->tile, work->height())};
-      work->compute(memory, image, {y, {0, work->width()}}, memory.scratch);
+      work->compute(memory, image, {y, {0, work->width()}});
     }
   };
 }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/cpu/feature_map.h"
+#include "kernels/cpu/window.h"
 #include "plan/view.h"
 
 // Most steps turn feature maps into a feature map, cell by cell. Described as such, they can be
@@ -41,6 +41,9 @@ struct MapWork {
   /// The kernel works in squares of this side, on a grid from the map's corner.
   int64_t tile = 1;
   size_t weight_bytes = 0;
+  /// If the reach is that of a sliding window.
+  std::optional<cpu::WindowAxis> row_window;
+  size_t id = 0;
 
   int64_t height() const { return out.shape[2]; }
   int64_t width() const { return out.shape[3]; }
@@ -49,14 +52,26 @@ struct MapWork {
     return input == 0 && reach ? reach(cells) : cells;
   }
 
-  /// `rings` is empty, or has an entry for each input and then one for the result.
-  void compute(Memory memory, int64_t image, const cpu::Rect& cells, void* scratch,
-               std::span<const Ring> rings = {}) const;
+  /// `rings` is empty, or has an entry for each input and then one for the result. If the caller
+  /// has just computed the rows from `first_row` up to these, repeating ones need not be computed
+  /// again.
+  void compute(Memory memory, int64_t image, const cpu::Rect& cells,
+               std::span<const Ring> rings = {}, std::optional<int64_t> first_row = {}) const;
 };
 
 /// Whether it has axes N, C, H, W and adjacent channels.
 inline bool is_feature_map(const View& view) {
   return view.shape.size() == 4 && view.is_contiguous_along(1);
+}
+
+/// The offset of the last element of a map's first row.
+inline int64_t last_of_first_row(const View& map) {
+  return map.offset + (map.shape[3] - 1) * map.strides[3] + (map.shape[1] - 1) * map.strides[1];
+}
+
+/// Whether each of a map's rows lies within the same row of its buffer.
+inline bool has_separate_rows(const View& map) {
+  return map.strides[1] >= 0 && map.strides[3] >= 0 && last_of_first_row(map) < map.strides[2];
 }
 
 /// A matrix, or anything that reshapes to one, as a single row of pixels with a channel per column.

@@ -10,6 +10,7 @@
 #include "plan/deferred.h"
 #include "plan/lower/lower.h"
 #include "plan/partition.h"
+#include "plan/repeats.h"
 
 namespace boxwright::plan {
 namespace {
@@ -43,8 +44,7 @@ void run_step_at(const Step& step, std::span<const cpu::Rect> rects, const Works
   if (share_of(*step.map, rects) == 1) return run_step(step, workspace, team);
   team.parallel_for(static_cast<int>(rects.size()), [&](int rect, int thread) {
     const cpu::FlushDenormals flush;
-    const Memory memory = workspace.memory(thread);
-    step.map->compute(memory, 0, rects[rect], memory.scratch);
+    step.map->compute(workspace.memory(thread), 0, rects[rect]);
   });
 }
 
@@ -110,6 +110,9 @@ std::vector<Tensor> Plan::run(std::span<const TensorView> inputs, Workspace& wor
       results.emplace_back(type.element, *type.shape);
     }
     workspace.bind(program_, inputs, results, team.size());
+    workspace.repeats.clear();
+    if (demand != nullptr && !demand->padding.empty())
+      workspace.repeats = find_repeating_rows(program_, demand->padding);
     const std::span steps = program_.steps;
     for (const Step& step : steps.first(steps.size() - program_.deferred_steps)) {
       timed(profile, [&] { return profile_of(step); }, [&] { run_step(step, workspace, team); });

@@ -42,6 +42,8 @@ struct Buffer {
   Tensor constant;
   size_t bytes = 0;
   size_t arena_offset = 0;
+  /// Whether only steps with a map touch it.
+  bool is_only_mapped = true;
 };
 
 /// A graph of static shapes, lowered to kernel calls.
@@ -49,7 +51,9 @@ struct Program {
   std::vector<Step> steps;
   /// How many of the last steps wait until the caller has said which cells it wants.
   size_t deferred_steps = 0;
-  /// Output i is buffer i.
+  /// Of all steps, in the order of the graph, whatever has become of those.
+  std::vector<std::shared_ptr<const MapWork>> maps;
+  /// The outputs come first, and then the inputs.
   std::vector<Buffer> buffers;
   std::vector<TensorType> output_types;
   size_t arena_bytes = 0;

@@ -1,21 +1,33 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "core/shape.h"
+#include "kernels/cpu/feature_map.h"
 #include "ops/parameters.h"
 
 namespace boxwright::plan {
 
 using BufferId = size_t;
 
+/// Rows of a map, each of which equals the one `period` further on, if that is among them.
+struct Repeat {
+  cpu::Range rows;
+  int64_t period = 1;
+};
+/// From top to bottom. Either may be empty.
+using RepeatingRows = std::array<Repeat, 2>;
+
 /// What one thread sees of one run.
 struct Memory {
   std::span<std::byte* const> buffers;
   /// The thread's own, for the length of a step.
   std::byte* scratch = nullptr;
+  /// By MapWork::id, or empty.
+  std::span<const RepeatingRows> repeats;
 
   std::byte* operator[](BufferId buffer) const { return buffers[buffer]; }
 };

@@ -1,6 +1,7 @@
 #include "plan/chains.h"
 
 #include "plan/lower/lower.h"
+#include "plan/repeats.h"
 #include "planned.h"
 
 namespace boxwright::test {
@@ -60,41 +61,62 @@ class RandomNetwork {
   int64_t channels_ = pick(8, 18);
 };
 
-/// The result and the number of steps, with chains chosen for a cache of that size.
-std::pair<Tensor, size_t> run_with_cache(const Graph& graph, int threads, int64_t cache_bytes) {
-  const std::vector<Tensor> inputs = random_inputs(graph);
+struct ChainRun {
+  Tensor result;
+  size_t steps;
+  size_t repeating_maps = 0;
+};
+
+/// Runs with chains chosen for a cache of that size, on interleaved pixels between two flat bars.
+ChainRun run_with_cache(const Graph& graph, int threads, int64_t cache_bytes,
+                        bool tell_of_bars = false) {
+  std::vector<Tensor> inputs = random_inputs(graph);
+  const Shape& shape = inputs[0].shape();
+  const int64_t row = 3 * shape[3];
+  const std::vector<plan::Padding> bars{{0, 27 * row, row}, {50 * row, shape[2] * row, row}};
+  for (const plan::Padding& bar : bars) {
+    for (int64_t i = bar.begin; i < bar.end; ++i)
+      inputs[0].values<float>()[i] = 0.3F * (i % 3) - 0.2F;
+  }
   plan::WeightCache weights;
   plan::Program program =
-      plan::lower_graph(graph, std::array{row_major_strides(inputs[0].shape())}, weights);
+      plan::lower_graph(graph, std::array{Strides{shape[2] * row, 1, row, 3}}, weights);
   plan::fuse_chains(program, threads, cache_bytes);
   plan::lay_out_arena(program);
 
   std::array results{Tensor(DataType::float32, *program.output_types[0].shape)};
   plan::Workspace workspace;
   workspace.bind(program, views_of(inputs), results, 1);
+  if (tell_of_bars) workspace.repeats = plan::find_repeating_rows(program, bars);
   for (const plan::Step& step : program.steps) {
+    if (step.map != nullptr) step.run(workspace.memory(0), {0, step.units});
     // Backwards and over NaNs, so that no stripe can lean on what another left in the rings.
-    for (int64_t unit = step.units; unit-- > 0;) {
-      std::fill_n(workspace.memory(0).scratch, step.map ? 0 : step.scratch_bytes, std::byte{0xFF});
+    for (int64_t unit = step.units; step.map == nullptr && unit-- > 0;) {
+      std::fill_n(workspace.memory(0).scratch, step.scratch_bytes, std::byte{0xFF});
       step.run(workspace.memory(0), {unit, unit + 1});
     }
   }
-  return {results[0], program.steps.size()};
+  const auto repeats = [](const plan::RepeatingRows& rows) { return rows[1].rows.size() > 0; };
+  return {results[0], program.steps.size(),
+          static_cast<size_t>(std::ranges::count_if(workspace.repeats, repeats))};
 }
 
-TEST(Chains, ChangeNoBitOfRandomNetworks) {
+TEST(Chains, NeitherTheyNorRepeatedRowsChangeABitOfRandomNetworks) {
   size_t steps_apart = 0;
   size_t steps_fused = 0;
+  size_t repeating_maps = 0;
   for (int seed = 0; seed < 150; ++seed) {
     Graph graph = RandomNetwork(seed).build();
     fold_constants(graph);
-    const auto [want, apart] = run_with_cache(graph, 1, int64_t{1} << 40);
-    const auto [got, fused] = run_with_cache(graph, 1 + seed % 4, 400 << 10);
-    ASSERT_TRUE(identical(got, want)) << "seed " << seed;
-    steps_apart += apart;
-    steps_fused += fused;
+    const ChainRun apart = run_with_cache(graph, 1, int64_t{1} << 40);
+    const ChainRun fused = run_with_cache(graph, 1 + seed % 4, 400 << 10, seed % 3 != 0);
+    ASSERT_TRUE(identical(fused.result, apart.result)) << "seed " << seed;
+    steps_apart += apart.steps;
+    steps_fused += fused.steps;
+    repeating_maps += fused.repeating_maps;
   }
   EXPECT_LT(steps_fused, steps_apart * 2 / 3);
+  EXPECT_GT(repeating_maps, steps_apart / 10);
 }
 
 TEST(Chains, KeepLargeMapsOutOfTheArena) {

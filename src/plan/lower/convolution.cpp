@@ -37,6 +37,7 @@ class ConvolutionStep {
     filter_.input_stride = conv.is_filter_transposed ? filter_.outputs : filter_.taps;
     step_.multiply_adds = checked_multiply(conv.out.size(), filter_.inputs * filter_.taps);
     step_.work = step_.multiply_adds / 4 + conv.in.size() + conv.out.size();
+    map_.row_window = conv.window.y;
     map_.weight_bytes = conv.weights->size() * sizeof(float);
   }
 

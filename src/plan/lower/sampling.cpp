@@ -11,10 +11,12 @@ namespace {
 
 /// Adds a step that calls `kernel(call)` for one row at a time, and then the epilogue.
 template <class Kernel>
-void add_sampling_step(const Node& node, Builder& builder, Step step, Reach reach, Kernel kernel) {
+void add_sampling_step(const Node& node, Builder& builder, Step step, Reach reach,
+                       std::optional<cpu::WindowAxis> row_window, Kernel kernel) {
   const View in = builder.with_channels_last(node.input(0));
   const FusedEpilogue epilogue = fuse_epilogue(node.output(), builder);
   MapWork map{{in}, builder.place_contiguous(epilogue.result, kChannelsLast), std::move(reach)};
+  map.row_window = row_window;
   step.kernel += epilogue.suffix;
   map.kernel = [kernel = std::move(kernel), stages = epilogue.attach_to(map),
                 channels = in.shape[1]](const MapCall& call) {
@@ -91,7 +93,7 @@ bool lower_pool(const Node& node, Builder& builder) {
                              window.x.kernel),
        .work = checked_multiply(element_count(output), taps + 1),
        .scratch_bytes = cpu::pool_scratch_bytes(window, input[1])},
-      [window](const cpu::Rect& cells) { return window.reach(cells); },
+      [window](const cpu::Rect& cells) { return window.reach(cells); }, window.y,
       [=, channels = input[1]](const MapCall& call) {
         cpu::pool(pooling, window, channels, call.in[0], call.out, call.cells, call.scratch);
       });
@@ -121,6 +123,7 @@ bool lower_resize(const Node& node, Builder& builder) {
       [=](const cpu::Rect& cells) -> cpu::Rect {
         return {blend_reach(rows, cells.y), blend_reach(columns, cells.x)};
       },
+      std::nullopt,
       [=, channels = input[1]](const MapCall& call) {
         cpu::resample(rows, columns, channels, call.in[0], call.out, call.cells);
       });
