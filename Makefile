@@ -30,7 +30,7 @@ dev: .venv/requirements-dev.done
 
 test: dev .venv/requirements-torch.done
 	ctest --preset dev --parallel 2
-	$(DEV_PYTHON) -m pytest
+	$(DEV_PYTHON) -m pytest --numprocesses 2 --dist loadfile
 
 ## Runs the tests that take minutes or install more packages.
 test-slow: .venv-tensorflow/requirements.done .venv-paddle/requirements.done

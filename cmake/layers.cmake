@@ -55,6 +55,8 @@ function(boxwright_layer name)
   if(BOXWRIGHT_TESTS AND tests)
     add_executable(${name}_tests ${tests})
     boxwright_compile_options(${name}_tests)
+    # Optimizing the tests' own code takes longer than it saves.
+    target_compile_options(${name}_tests PRIVATE -O0)
     target_link_libraries(${name}_tests PRIVATE ${target} boxwright_test_support)
     add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
   endif()

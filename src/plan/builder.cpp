@@ -7,6 +7,8 @@ namespace {
 
 /// How many nodes ahead to look for a value's final place.
 constexpr int kLookAhead = 8;
+/// Finding a part's place in a Concat takes time in proportion to their number.
+constexpr size_t kMostPlacedParts = 1024;
 
 }  // namespace
 
@@ -79,7 +81,7 @@ std::optional<View> Builder::final_place(const Value* value, const AxisOrder& or
   const View natural = View::dense(value->type.element, shape_of(value), order);
   for (const auto& [reader, index] : value->uses()) {
     const Value* next = reader->output();
-    if (reader->is("Concat")) {
+    if (reader->is("Concat") && reader->inputs().size() <= kMostPlacedParts) {
       std::optional<View> whole = final_place(next, order, depth + 1);
       if (!whole) whole = allocate(natural.type, shape_of(next), order);
       reserved_.emplace(next, *whole);

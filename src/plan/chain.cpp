@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <ranges>
 
 namespace boxwright::plan {
 namespace {
@@ -19,6 +20,12 @@ struct ChainMember {
   std::vector<Ring> rings;
 };
 
+/// Piece `index` of `count`, cut only between tiles.
+cpu::Range share_of_tiles(int64_t index, int64_t count, int64_t size, int64_t tile) {
+  const int64_t tiles = ceil_divide(size, tile);
+  return {tiles * index / count * tile, std::min(tiles * (index + 1) / count * tile, size)};
+}
+
 }  // namespace
 
 /// Plays one stripe through: the last step pulls rows from those before it, just in time.
@@ -26,7 +33,9 @@ class Chain::Scheduler {
  public:
   /// Raises each entry of `ring_rows` to the most rows of that buffer that are needed at once.
   Scheduler(const Chain& chain, cpu::Range stripe, std::map<BufferId, int64_t>& ring_rows)
-      : chain_(chain), all_(chain.rows_behind(stripe)), left_(all_), ring_rows_(ring_rows) {
+      : chain_(chain), ring_rows_(ring_rows) {
+    for (const cpu::Rect& cells : chain.cells_behind({stripe, {}})) all_.push_back(cells.y);
+    left_ = all_;
     produce(left_.size() - 1, stripe.end);
   }
 
@@ -78,35 +87,51 @@ int64_t Chain::rows_per_turn(const MapWork& map) {
   return round_up(ceil_divide(kPixelsPerTurn, map.width()), map.tile);
 }
 
-std::vector<cpu::Range> Chain::rows_behind(cpu::Range last_rows) const {
-  std::vector<cpu::Range> rows(steps_.size());
-  rows.back() = last_rows;
-  for (auto link = links_.rbegin(); link != links_.rend(); ++link) {
-    if (rows[link->reader].size() == 0) continue;
-    const cpu::Range read = rows_read(map(link->reader), link->input, rows[link->reader]);
-    cpu::Range& own = rows[link->writer];
-    if (read.size() == 0) continue;
+std::vector<cpu::Rect> Chain::cells_behind(const cpu::Rect& last_cells) const {
+  const auto extend = [](cpu::Range& own, cpu::Range read) {
+    if (read.size() == 0) return;
     own = own.size() == 0
               ? read
               : cpu::Range{std::min(own.begin, read.begin), std::max(own.end, read.end)};
+  };
+  std::vector<cpu::Rect> cells(steps_.size());
+  cells.back() = last_cells;
+  for (const auto& [writer, reader, input] : std::views::reverse(links_)) {
+    // The axes are kept apart, because one schedule of rows serves all strips.
+    const cpu::Rect own = cells[reader];
+    if (own.y.size() > 0) extend(cells[writer].y, rows_read(map(reader), input, own.y));
+    if (!cells_correspond(map(writer).out, map(reader).inputs[input])) {
+      cells[writer].x = {0, map(writer).width()};
+    } else if (own.x.size() > 0) {
+      extend(cells[writer].x, map(reader).cells_read(input, {{0, 1}, own.x}).x);
+    }
   }
-  return rows;
+  return cells;
 }
 
-Step Chain::fuse(int64_t stripes) const {
+bool Chain::allows_strips() const {
+  return std::ranges::all_of(links_, [&](const Link& link) {
+    return cells_correspond(map(link.writer).out, map(link.reader).inputs[link.input]);
+  });
+}
+
+Step Chain::fuse(int64_t stripes, int64_t strips) const {
   const MapWork& last = *steps_.back().map;
   std::map<BufferId, int64_t> ring_rows;
   for (const Step& step : steps_.first(steps_.size() - 1)) ring_rows[step.map->out.buffer] = 1;
   std::vector<std::vector<Turn>> schedules;
-  const int64_t tiles = ceil_divide(last.height(), last.tile);
   for (int64_t i = 0; i < stripes; ++i) {
-    const cpu::Range stripe{tiles * i / stripes * last.tile,
-                            std::min(tiles * (i + 1) / stripes * last.tile, last.height())};
-    schedules.push_back(Scheduler(*this, stripe, ring_rows).turns);
+    schedules.push_back(
+        Scheduler(*this, share_of_tiles(i, stripes, last.height(), last.tile), ring_rows).turns);
+  }
+  std::vector<std::vector<cpu::Rect>> columns;
+  columns.reserve(strips);
+  for (int64_t i = 0; i < strips; ++i) {
+    columns.push_back(cells_behind({{}, share_of_tiles(i, strips, last.width(), last.tile)}));
   }
 
   // The kernels share the start of the scratch, and the rings follow.
-  Step fused{.units = last.out.shape[0] * stripes,
+  Step fused{.units = last.out.shape[0] * strips * stripes,
              .node = steps_.front().node,
              .output_shape = steps_.back().output_shape};
   for (const Step& step : steps_) {
@@ -137,13 +162,15 @@ Step Chain::fuse(int64_t stripes) const {
     add_operand(step.map->out);
   }
 
-  fused.run = [members = std::move(members), schedules = std::move(schedules)](Memory memory,
-                                                                               cpu::Range units) {
+  fused.run = [=, members = std::move(members), schedules = std::move(schedules),
+               columns = std::move(columns)](Memory memory, cpu::Range units) {
     for (int64_t unit = units.begin; unit < units.end; ++unit) {
-      for (const auto& [step, rows, first_row] : schedules[unit % schedules.size()]) {
+      const std::vector<cpu::Rect>& strip = columns[unit / stripes % strips];
+      for (const auto& [step, rows, first_row] : schedules[unit % stripes]) {
+        if (strip[step].x.size() == 0) continue;
         const auto& [work, operand_rings] = members[step];
-        work->compute(memory, unit / std::ssize(schedules), {rows, {0, work->width()}},
-                      operand_rings, first_row);
+        work->compute(memory, unit / stripes / strips, {rows, strip[step].x}, operand_rings,
+                      first_row);
       }
     }
   };

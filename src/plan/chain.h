@@ -12,12 +12,16 @@ class Chain {
  public:
   explicit Chain(std::span<const Step> steps);
 
-  /// For each step, the rows that it must compute for these rows of the last.
-  std::vector<cpu::Range> rows_behind(cpu::Range last_rows) const;
+  /// For each step, the cells that it must compute for these cells of the last.
+  std::vector<cpu::Rect> cells_behind(const cpu::Rect& last_cells) const;
+
+  /// Whether it can be cut between columns, and not only between rows.
+  bool allows_strips() const;
 
   /// One step that takes turns among them, a few rows at a time, and keeps what lies between them
-  /// in rings. Each of `stripes` pieces computes its own margins, so it waits for no other.
-  Step fuse(int64_t stripes) const;
+  /// in rings. It is cut into stripes of rows and strips of columns. Each piece computes its own
+  /// margins, so it waits for no other.
+  Step fuse(int64_t stripes, int64_t strips) const;
 
   /// How many rows a step computes in one turn.
   static int64_t rows_per_turn(const MapWork& map);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <numeric>
 
 #include "plan/chain.h"
 
@@ -73,7 +74,7 @@ class ChainChooser {
     std::vector<Step> chosen;
     for (size_t end = steps_.size(); end > 0; end -= best[end].length) {
       const auto run = steps_.subspan(end - best[end].length, best[end].length);
-      chosen.push_back(run.size() == 1 ? run[0] : Chain(run).fuse(stripes_for(run)));
+      chosen.push_back(run.size() == 1 ? run[0] : fused(run));
     }
     std::ranges::reverse(chosen);
     return chosen;
@@ -99,77 +100,102 @@ class ChainChooser {
       if (static_cast<int64_t>(program_.buffers[out.buffer].bytes) > cache_bytes_ * 3 / 5)
         saving += kSpillCost * out.size();
     }
-    const int64_t stripes = fewest_stripes(run);
-    if (saving == 0 || stripes > most_stripes(run) || cached_bytes(run) > cache_bytes_ / 2)
-      return 0;
+    const int64_t strips = saving > 0 ? fewest_strips(run) : 0;
+    if (strips == 0) return 0;
+    const int64_t stripes = fewest_stripes(run, strips);
+    if (stripes > most_stripes(run)) return 0;
     for (const Step& step : run) {
-      saving -= kTurnCost * step.map->out.shape[0] *
+      saving -= kTurnCost * strips * step.map->out.shape[0] *
                 ceil_divide(step.map->height(), Chain::rows_per_turn(*step.map));
     }
-    return saving - repeated_work(run, stripes);
+    return saving - repeated_work(run, stripes, strips);
   }
 
-  /// An estimate of the rings, weights and scratch that one thread keeps going over.
-  static int64_t cached_bytes(std::span<const Step> run) {
-    std::map<BufferId, int64_t> ring_bytes;
+  /// So many that what a thread keeps going over fills half the cache, or 0 if no number will do.
+  int64_t fewest_strips(std::span<const Step> run) const {
+    constexpr int64_t kNarrowestStrip = 48;
     size_t scratch = 0;
-    int64_t bytes = 0;
+    int64_t room = cache_bytes_ / 2;
+    for (const Step& step : run) {
+      scratch = std::max(scratch, step.scratch_bytes);
+      room -= step.map->weight_bytes;
+    }
+    room -= scratch;
+    if (room <= 0) return 0;
+    const int64_t strips = std::max<int64_t>(ceil_divide(ring_bytes(run), room), 1);
+    return strips == 1 || (strips <= run.back().map->width() / kNarrowestStrip &&
+                           Chain(run).allows_strips())
+               ? strips
+               : 0;
+  }
+
+  /// An estimate, at the full width, with the rows in use of the chain's inputs and result.
+  static int64_t ring_bytes(std::span<const Step> run) {
+    std::map<BufferId, int64_t> by_buffer;
     for (const Step& step : run) {
       const MapWork& map = *step.map;
       const int64_t top = map.height() / 2 / map.tile * map.tile;
       const cpu::Range turn{top, std::min(top + Chain::rows_per_turn(map), map.height())};
       const auto need = [&](const View& view, int64_t rows) {
-        int64_t& known = ring_bytes[view.buffer];
-        known = std::max<int64_t>(known,
-                                  std::bit_ceil<uint64_t>(rows) * view.strides[2] * sizeof(float));
+        int64_t& known = by_buffer[view.buffer];
+        known = std::max<int64_t>(
+            known, std::bit_ceil<uint64_t>(rows) * std::abs(view.strides[2]) * sizeof(float));
       };
       for (size_t i = 0; i < map.inputs.size(); ++i)
         need(map.inputs[i], Chain::rows_read(map, i, turn).size());
       need(map.out, turn.size());
-      scratch = std::max(scratch, step.scratch_bytes);
-      bytes += map.weight_bytes;
     }
-    for (const auto& [buffer, ring] : ring_bytes) bytes += ring;
-    return bytes + scratch;
+    int64_t bytes = 0;
+    for (const auto& [buffer, ring] : by_buffer) bytes += ring;
+    return bytes;
   }
 
-  /// The work that is done on both sides of the cuts between stripes.
-  static double repeated_work(std::span<const Step> run, int64_t stripes) {
-    if (stripes == 1) return 0;
+  /// The work that is done on both sides of the cuts.
+  static double repeated_work(std::span<const Step> run, int64_t stripes, int64_t strips) {
+    if (stripes == 1 && strips == 1) return 0;
     const MapWork& last = *run.back().map;
-    const int64_t cut = ceil_divide(last.height(), last.tile) / 2 * last.tile;
+    const int64_t y = ceil_divide(last.height(), last.tile) / 2 * last.tile;
+    const int64_t x = ceil_divide(last.width(), last.tile) / 2 * last.tile;
     const Chain chain(run);
-    const std::vector<cpu::Range> above = chain.rows_behind({0, cut});
-    const std::vector<cpu::Range> below = chain.rows_behind({cut, last.height()});
+    const std::vector<cpu::Rect> before = chain.cells_behind({{0, y}, {0, x}});
+    const std::vector<cpu::Rect> after =
+        chain.cells_behind({{y, last.height()}, {x, last.width()}});
     double work = 0;
     for (size_t i = 0; i < run.size(); ++i) {
       const MapWork& map = *run[i].map;
-      const int64_t rows = round_up(above[i].end, map.tile) - below[i].begin / map.tile * map.tile;
-      work += static_cast<double>(run[i].work) * std::max<int64_t>(rows, 0) / map.height();
+      const auto overlap = [&](cpu::Range first, cpu::Range second) -> double {
+        return std::max<int64_t>(round_up(first.end, map.tile) - second.begin / map.tile * map.tile,
+                                 0);
+      };
+      constexpr int kIdleInLastTile = 3;
+      work += run[i].work *
+              (overlap(before[i].y, after[i].y) * (stripes - 1) / map.height() +
+               (overlap(before[i].x, after[i].x) + kIdleInLastTile) * (strips - 1) / map.width());
     }
-    return work * (stripes - 1);
+    return work;
   }
 
-  int64_t fewest_stripes(std::span<const Step> run) const {
-    return ceil_divide(threads_, run.back().map->out.shape[0]);
+  /// Enough that every thread gets equally many pieces.
+  int64_t fewest_stripes(std::span<const Step> run, int64_t strips) const {
+    return threads_ / std::gcd<int64_t>(threads_, strips * run.back().map->out.shape[0]);
   }
 
   static int64_t most_stripes(std::span<const Step> run) {
     return run.back().map->height() / run.back().map->tile / 2;
   }
 
-  /// More stripes than threads, where that is cheap, let the others help one that falls behind.
-  int64_t stripes_for(std::span<const Step> run) const {
+  /// More stripes than needed, where that is cheap, let the others help a thread that falls behind.
+  Step fused(std::span<const Step> run) const {
     constexpr double kAffordable = 0.03;
     double work = 0;
     for (const Step& step : run) work += step.work;
-    for (const int64_t factor : {4, 2}) {
-      const int64_t stripes = fewest_stripes(run) * factor;
-      if (threads_ > 1 && stripes <= most_stripes(run) &&
-          repeated_work(run, stripes) < kAffordable * work)
-        return stripes;
-    }
-    return fewest_stripes(run);
+    const int64_t strips = fewest_strips(run);
+    const int64_t fewest = fewest_stripes(run, strips);
+    int64_t stripes = fewest * (threads_ > 1 ? 4 : 1);
+    while (stripes > fewest &&
+           (stripes > most_stripes(run) || repeated_work(run, stripes, 1) > kAffordable * work))
+      stripes /= 2;
+    return Chain(run).fuse(stripes, strips);
   }
 
   const Program& program_;

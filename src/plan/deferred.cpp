@@ -8,6 +8,8 @@ namespace boxwright::plan {
 namespace {
 
 constexpr double kLeastDeferredShare = 0.03;
+/// Every run looks at each pair of them.
+constexpr size_t kMostDeferredSteps = 256;
 
 /// Which output the run lies in, and where it starts there.
 std::pair<size_t, int64_t> locate(const ElementRun& run, std::span<const Tensor> outputs) {
@@ -132,16 +134,6 @@ class CellFinder {
   bool is_invertible_ = true;
 };
 
-/// Whether each cell of one view shares elements only with the same cell of the other.
-bool cells_correspond(const View& a, const View& b) {
-  const auto is_within_pixels = [](const View& view) {
-    return is_feature_map(view) && view.offset + view.shape[1] <= view.strides[3] &&
-           view.strides[2] == view.shape[3] * view.strides[3];
-  };
-  return is_within_pixels(a) && is_within_pixels(b) && a.shape[0] == 1 && b.shape[0] == 1 &&
-         a.shape[2] == b.shape[2] && a.shape[3] == b.shape[3] && a.strides[3] == b.strides[3];
-}
-
 }  // namespace
 
 void defer_steps(Program& program, const Demand& demand) {
@@ -166,7 +158,7 @@ void defer_steps(Program& program, const Demand& demand) {
     }
     now.push_back(*step);
   }
-  if (deferred_work < kLeastDeferredShare * work) return;
+  if (deferred_work < kLeastDeferredShare * work || later.size() > kMostDeferredSteps) return;
   program.steps.assign(now.rbegin(), now.rend());
   program.steps.insert(program.steps.end(), later.rbegin(), later.rend());
   program.deferred_steps = later.size();

@@ -64,6 +64,15 @@ void MapWork::compute(Memory memory, int64_t image, const cpu::Rect& cells,
   if (call.cells.y.size() > 0) kernel(call);
 }
 
+bool cells_correspond(const View& a, const View& b) {
+  const auto is_within_pixels = [](const View& view) {
+    return is_feature_map(view) && view.offset + view.shape[1] <= view.strides[3] &&
+           view.strides[2] == view.shape[3] * view.strides[3];
+  };
+  return is_within_pixels(a) && is_within_pixels(b) && a.shape[0] == 1 && b.shape[0] == 1 &&
+         a.shape[2] == b.shape[2] && a.shape[3] == b.shape[3] && a.strides[3] == b.strides[3];
+}
+
 std::optional<View> as_pixel_row(const View& matrix) {
   const int64_t columns = matrix.shape.back();
   const auto row = matrix.reshaped({1, 1, matrix.size() / columns, columns});

@@ -74,6 +74,9 @@ inline bool has_separate_rows(const View& map) {
   return map.strides[1] >= 0 && map.strides[3] >= 0 && last_of_first_row(map) < map.strides[2];
 }
 
+/// Whether each cell of one view shares elements only with the same cell of the other.
+bool cells_correspond(const View& a, const View& b);
+
 /// A matrix, or anything that reshapes to one, as a single row of pixels with a channel per column.
 std::optional<View> as_pixel_row(const View& matrix);
 

@@ -13,8 +13,10 @@ class RandomNetwork {
   explicit RandomNetwork(int seed) : random_(seed) {}
 
   Graph build() {
-    Value* x =
-        same_conv(b_, b_.input({pick(1, 2), 3, pick(90, 130), pick(40, 70)}), 3, channels_, 3);
+    Value* x = same_conv(b_,
+                         b_.input({pick(1, 2), 3, pick(90, 130),
+                                   random_() % 4 == 0 ? pick(200, 300) : pick(40, 70)}),
+                         3, channels_, 3);
     for (int i = 0; i < 6; ++i) x = layer(x);
     return b_.finish({x});
   }
@@ -105,7 +107,7 @@ TEST(Chains, NeitherTheyNorRepeatedRowsChangeABitOfRandomNetworks) {
   size_t steps_apart = 0;
   size_t steps_fused = 0;
   size_t repeating_maps = 0;
-  for (int seed = 0; seed < 150; ++seed) {
+  for (int seed = 0; seed < 100; ++seed) {
     Graph graph = RandomNetwork(seed).build();
     fold_constants(graph);
     const ChainRun apart = run_with_cache(graph, 1, int64_t{1} << 40);

@@ -23,9 +23,9 @@ void list_stretches(const DenseWeights& weights, const Window2d& window, const S
   for (int64_t row = y_taps.begin; row < y_taps.end; ++row) {
     const int64_t row_offset =
         in.at(window.y.position(y, row), 0) - in.at(window.y.position(y, y_taps.begin), 0);
-    // A plane's taps stay together: planes often lie a power of two apart, and evict each other.
-    for (int64_t channel = 0; channel < (is_adjacent ? 1 : channels); ++channel) {
-      for (int64_t tap = x_taps.begin; tap < x_taps.end; tap += is_adjacent ? taps_at_once : 1) {
+    // The same order for planar and interleaved input, so that both give the same bits.
+    for (int64_t tap = x_taps.begin; tap < x_taps.end; tap += is_adjacent ? taps_at_once : 1) {
+      for (int64_t channel = 0; channel < (is_adjacent ? 1 : channels); ++channel) {
         *next++ = {row_offset + (tap - x_taps.begin) * tap_step + channel * in.channel_stride,
                    (row * window.x.kernel + tap) * channels + channel};
       }

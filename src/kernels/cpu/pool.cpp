@@ -94,10 +94,10 @@ void pool(Pooling pooling, const Window2d& window, int64_t channels, const Sourc
                           1});
     }
     window.x.for_each_band(cells.x, [&](const Band& band) {
-      const int64_t count =
-          pooling == Pooling::average_with_padding
-              ? padded_taps(window.y, y) * padded_taps(window.x, band.outputs.begin)
-              : y_taps.size() * band.taps.size();
+      const double count = pooling == Pooling::average_with_padding
+                               ? static_cast<double>(padded_taps(window.y, y)) *
+                                     padded_taps(window.x, band.outputs.begin)
+                               : y_taps.size() * band.taps.size();
       pool_line(pooling, {window, channels, has_two_passes ? of_columns : in, out, y,
                           has_two_passes ? Range{0, 1} : y_taps, band, static_cast<float>(count)});
     });
@@ -114,7 +114,7 @@ HWY_EXPORT(pool);
 
 size_t pool_scratch_bytes(const Window2d& window, int64_t channels) {
   // Pooling the rows first turns a product of taps into a sum, and keeps a large average accurate.
-  const bool has_two_passes = window.y.kernel > 1 && window.y.kernel * window.x.kernel > 9;
+  const bool has_two_passes = window.y.kernel > 1 && window.x.kernel > 9 / window.y.kernel;
   return has_two_passes ? window.x.input_size * channels * sizeof(float) : 0;
 }
 

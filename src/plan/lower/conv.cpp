@@ -75,6 +75,9 @@ bool lower_transposed_conv(const Node& node, Builder& builder) {
     return false;
   }
 
+  constexpr int64_t kMaxPhases = 256;  // Each is a step.
+  if (strides[0] > kMaxPhases / strides[1]) return false;
+
   const Convolution whole = place_convolution(node, builder);
   const auto phases = [&](size_t axis) {
     std::vector<Phase> all;

@@ -20,8 +20,11 @@ AxisOrder order_for_copy(const Value* result, const View& source) {
 void lower_concat(const Node& node, Builder& builder) {
   const View result =
       builder.place(node.output(), order_for_copy(node.output(), builder.view_of(node.input(0))));
-  for (size_t i = 0; i < node.inputs().size(); ++i) {
-    builder.copy(builder.view_of(node.input(i)), concat_part(node, result, i));
+  const size_t axis = normalize_axis(node.attributes.get<int64_t>("axis"), result.shape.size());
+  int64_t start = 0;
+  for (const Value* part : node.inputs()) {
+    builder.copy(builder.view_of(part), result.sliced(axis, {start, 1, shape_of(part)[axis]}));
+    start += shape_of(part)[axis];
   }
 }
 

@@ -38,6 +38,8 @@ bool lower_softmax(const Node& node, Builder& builder) {
   if (axis != last_axis) return false;
   const View x = builder.view_of(node.input(0));
   const int64_t classes = x.shape[axis];
+  constexpr int64_t kMaxClasses = 1 << 16;  // Each thread has scratch for several rows.
+  if (classes > kMaxClasses) return false;
   add_step_along(builder,
                  {.kernel = "softmax",
                   .work = 10 * x.size(),

@@ -103,6 +103,8 @@ bool lower_pool(const Node& node, Builder& builder) {
 bool lower_resize(const Node& node, Builder& builder) {
   const Shape& input = shape_of(node.input(0));
   if (!(node.is("Resize") || node.is("Upsample")) || input.size() != 4) return false;
+  constexpr int64_t kLongestAxis = 1 << 16;  // The step keeps tables of every position.
+  if (std::ranges::max(shape_of(node.output())) > kLongestAxis) return false;
   const auto samples = ops::resize_samples_of(node);
   if (!samples || !keeps_axis((*samples)[0], input[0]) || !keeps_axis((*samples)[1], input[1])) {
     return false;
