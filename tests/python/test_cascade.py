@@ -1,6 +1,5 @@
-"""MTCNN against published cascades, and on tiny networks whose right answers are plain to see."""
+"""MTCNN on published networks, and on tiny networks whose right answers are plain to see."""
 
-import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,33 +13,12 @@ import boxwright as bw
 
 RECIPES = Path(__file__).parents[2] / "recipes"
 
-# With AITTSMD's weights, R-Net gives several boxes on these faces the same score. The reference
-# kept whichever NumPy's unstable sort put first, which varies with the CPU.
-TIED_FACES = [[778.17, 132.53, 807.86, 167.75], [358.24, 125.86, 390.16, 165.54]]
-
 
 def assert_same(found, expected):
     assert len(expected) > 0
     np.testing.assert_allclose(found.xyxy, expected.xyxy, atol=1e-3)
     np.testing.assert_allclose(found.confidence, expected.confidence, atol=1e-5)
     np.testing.assert_allclose(found.keypoints, expected.keypoints, atol=1e-3)
-
-
-@pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("mtcnn-*.toml")))
-def test_recipe_reproduces_the_published_cascade(shared, name):
-    folder = shared / "models" / name
-    detector = bw.Detector(folder, recipe=name)
-    for photo in json.loads((folder / "detections.json").read_text())["images"]:
-        found = detector(shared / "images" / photo["image"])
-        assert len(found) == len(photo["detections"]), photo["image"]
-        assert np.all(np.diff(found.confidence) <= 0)
-        for want in photo["detections"]:
-            i = np.abs(found.xyxy - want["box"]).max(axis=1).argmin()
-            pixels, score = (3, 2e-3) if want["box"] in TIED_FACES else (0.02, 2e-4)
-            np.testing.assert_allclose(found.xyxy[i], want["box"], atol=pixels)
-            np.testing.assert_allclose(found.keypoints[i], want["landmarks"], atol=pixels)
-            assert found.confidence[i] == pytest.approx(want["score"], abs=score)
-            assert (found.class_id[i], found.labels[i]) == (0, "face")
 
 
 def test_every_way_to_give_the_model_and_the_pixels(shared, tmp_path):

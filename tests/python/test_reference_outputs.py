@@ -1,12 +1,11 @@
-"""Real detectors against the tensors that ONNX Runtime computed for a real photo."""
-
-import json
+"""Real detectors against the tensors that their own runtimes computed for a real photo."""
 
 import numpy as np
 import pytest
 
 import boxwright as bw
 from optimize_support import open_in_onnxruntime, optimize_checked
+from reference_models import FLOAT, networks_of, run_and_check
 
 # Models that need no step on a slow reference operator.
 TUNED = [
@@ -22,54 +21,34 @@ TUNED = [
     "scrfd-500m-kps",
     "yolov8-lite-t-face",
 ]
-OTHERS = ["blazeface-nms", "fastestdet", "mtcnn-onnx", "mtcnn-onnx-abs"]
-TFLITE = ["blazeface-tflite", "palm-lite-tflite"]
 
 
-def networks_of(folder):
-    """Each network's file, its inputs, and its expected outputs with their descriptions."""
-    about = json.loads((folder / "about.json").read_text())
-    reference = np.load(folder / "reference.npz")
-    mean, divisor = (np.float32(about["preprocess"][key]) for key in ("mean", "divide_by"))
-    for network in about["networks"]:
-        x = (reference[network["input"]["pixels_key"]].astype(np.float32) - mean) / divisor
-        if network["input"]["layout"] == "NCHW":
-            x = x.transpose(0, 3, 1, 2)
-        feeds = {network["input"]["name"]: x}
-        for name, other in network.get("other_inputs", {}).items():
-            feeds[name] = np.array(other["value"], other["dtype"])
-        outputs = [(output, reference[output["key"]]) for output in network["outputs"]]
-        yield folder / network["file"], feeds, outputs
+def cut_for(path, outputs):
+    """The other formats do not list their outputs, and some references are of inner tensors."""
+    is_listed = path.suffix in (".onnx", ".tflite")
+    return {} if is_listed else {"outputs": [output["name"] for output, _ in outputs]}
 
 
-def run_and_check(session, feeds, outputs):
-    results = session.run([output["name"] for output, _ in outputs], feeds)
-    for got, (output, want) in zip(results, outputs, strict=True):
-        assert list(got.shape) == output["reference_shape"]
-        sampled = got.ravel()[:: output["stride"]]
-        assert np.abs(sampled - want.ravel()).max() <= 1e-4 * np.abs(want).max()
-    return results
-
-
-@pytest.mark.parametrize("model", TUNED + OTHERS)
+@pytest.mark.parametrize("model", FLOAT)
 def test_outputs_match_in_any_input_layout_and_at_any_thread_count(shared, model):
     for path, feeds, outputs in networks_of(shared / "models" / model):
+        cut = cut_for(path, outputs)
         row_major = {name: x.copy(order="C") for name, x in feeds.items()}
-        results = run_and_check(bw.InferenceSession(path, threads=1), row_major, outputs)
-        threaded = run_and_check(bw.InferenceSession(path, threads=3), feeds, outputs)
+        results = run_and_check(bw.InferenceSession(path, threads=1, **cut), row_major, outputs)
+        threaded = run_and_check(bw.InferenceSession(path, threads=3, **cut), feeds, outputs)
         for got, want in zip(threaded, results, strict=True):
             np.testing.assert_array_equal(got, want)
 
 
 @pytest.mark.parametrize(
     ("model", "opset"),
-    [(model, None) for model in TUNED + OTHERS + TFLITE]
+    [(model, None) for model in FLOAT]
     + [("palm-lite-tflite", 11), ("palm-lite-tflite", 18), ("ultraface-rfb-320", 21)],
 )
 def test_outputs_match_after_optimize(shared, tmp_path, model, opset):
     optimized = tmp_path / "optimized.onnx"
     for path, feeds, outputs in networks_of(shared / "models" / model):
-        report = optimize_checked(path, optimized, opset=opset)
+        report = optimize_checked(path, optimized, opset=opset, **cut_for(path, outputs))
         assert report.verified
         assert all("listed as inputs" in warning for warning in report.warnings)
         run_and_check(open_in_onnxruntime(optimized), feeds, outputs)
@@ -77,7 +56,7 @@ def test_outputs_match_after_optimize(shared, tmp_path, model, opset):
 
 
 def test_a_tflite_file_is_not_overwritten_with_onnx(shared, tmp_path):
-    (original,) = (shared / "models" / TFLITE[0]).glob("*.tflite")
+    (original,) = (shared / "models" / "blazeface-tflite").glob("*.tflite")
     copy = tmp_path / original.name
     copy.write_bytes(original.read_bytes())
     with pytest.raises(bw.Error, match="in place"):

@@ -10,7 +10,7 @@ import pytest
 import boxwright as bw
 import tensorflow_cases
 from optimize_support import open_in_onnxruntime, operators_of, optimize_checked
-from test_reference_outputs import networks_of, run_and_check
+from reference_models import networks_of
 from tflite_files import run_in_litert
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -22,16 +22,6 @@ def run_in_environment(name, *arguments, cwd=None):
         pytest.skip(f"`make test-slow` creates .venv-{name}")
     result = subprocess.run([python, *arguments], capture_output=True, text=True, cwd=cwd)
     assert result.returncode == 0, result.stderr[-3000:]
-
-
-@pytest.mark.parametrize("model", ["mtcnn-tf-abs", "mtcnn-tf-neg"])
-def test_published_graphs_match_here_and_exported(shared, tmp_path, model):
-    exported = tmp_path / "model.onnx"
-    for path, feeds, outputs in networks_of(shared / "models" / model):
-        names = [output["name"] for output, _ in outputs]
-        run_and_check(bw.InferenceSession(path, outputs=names), feeds, outputs)
-        assert optimize_checked(path, exported, outputs=names).verified
-        run_and_check(open_in_onnxruntime(exported), feeds, outputs)
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """TFLite import: generated one-operator files against LiteRT, and published models."""
 
 import itertools
-import json
 import random
 
 import numpy as np
@@ -318,19 +317,3 @@ def test_damage_gives_an_error_or_a_result(tmp_path):
             except bw.Error:
                 refused += 1
         assert 0 < refused < 1000
-
-
-@pytest.mark.parametrize("name", ["blazeface-tflite", "palm-lite-tflite"])
-def test_published_models_match_their_references(shared, name):
-    folder = shared / "models" / name
-    about = json.loads((folder / "about.json").read_text())
-    (network,) = about["networks"]
-    reference = np.load(folder / "reference.npz")
-    mean, divisor = (np.float32(about["preprocess"][key]) for key in ("mean", "divide_by"))
-    feeds = {network["input"]["name"]: (reference["pixels"] - mean) / divisor}
-
-    names = [output["name"] for output in network["outputs"]]
-    results = bw.InferenceSession(folder / network["file"]).run(names, feeds)
-    for output, got in zip(network["outputs"], results, strict=True):
-        want = reference[output["key"]]
-        np.testing.assert_allclose(got, want, rtol=0, atol=1e-3 * np.abs(want).max(), strict=True)
