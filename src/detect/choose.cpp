@@ -56,11 +56,11 @@ ChosenPipeline choose_pipeline(const std::filesystem::path& model, const Detecto
 
   ModelSource source(published != nullptr ? fetch(*published) : model, options.threads,
                      std::move(runner));
-  if (!recipe) recipe = recipe_of_model_or_transform(source.path(), source.metadata());
+  if (!recipe) recipe = own_recipe(source.path(), source.metadata());
   if (recipe->cascade) return {make_cascade(source, std::move(*recipe), options)};
-  if (!recipe->input.size) default_to_declared_size(recipe->input, source.metadata());
+  default_to_declared_size(recipe->input, source.metadata());
   if (source.has_runner()) {
-    adopt_normalization(source.metadata(), recipe->input);
+    with_context(source.name(), [&] { adopt_normalization(source.metadata(), recipe->input); });
   } else {
     Model& loaded = source.model();
     with_context(source.name(), [&] { fit_to_hints(loaded, *recipe); });

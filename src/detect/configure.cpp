@@ -8,6 +8,7 @@
 #include "core/tensor.h"
 #include "formats/caffe/notes.h"
 #include "image/view.h"
+#include "recipe/ssd_xml.h"
 #include "recipe/suggest.h"
 
 namespace boxwright {
@@ -62,6 +63,31 @@ void settle_size(InputSpec& spec, int64_t fixed_width, int64_t fixed_height,
   if (spec.resize == ResizeMode::shrink) spec.resize = ResizeMode::letterbox;
 }
 
+void refuse_idle_options(const DetectorOptions& options, const Recipe& recipe) {
+  if (options.conf && !recipe.uses_conf()) fail("conf cannot apply: the model gives no scores");
+  if (options.iou && !recipe.uses_iou()) {
+    fail("iou cannot apply: {}", recipe.nms.kind == NmsKind::none
+                                     ? "the model's NMS is built in, or it needs none"
+                                     : "a Gaussian decay has no threshold; set nms.sigma");
+  }
+  if (options.imgsz && recipe.built_in.resize) {
+    fail("imgsz cannot apply: the model resizes images itself; export it again at that size");
+  }
+}
+
+void refuse_looser_than_built_in(const Recipe& recipe) {
+  constexpr std::string_view kRemedy =
+      "run the original model, or export it again with a recipe that has this";
+  if (recipe.selection.threshold < recipe.built_in.conf) {
+    fail("conf is {}, but the model already drops scores up to {}; {} conf",
+         recipe.selection.threshold, recipe.built_in.conf, kRemedy);
+  }
+  if (recipe.nms.max_det > recipe.built_in.max_det) {
+    fail("max_det is {}, but the model keeps at most {} boxes; {} max_det", recipe.nms.max_det,
+         recipe.built_in.max_det, kRemedy);
+  }
+}
+
 }  // namespace
 
 void check_options(const DetectorOptions& options) {
@@ -73,6 +99,9 @@ void check_options(const DetectorOptions& options) {
   if (options.max_det && *options.max_det < 1) {
     fail("max_det must be at least 1, not {}", *options.max_det);
   }
+  if (options.float_head && !names_ssd_xml(options.recipe)) {
+    fail("float_head applies only where the recipe is an SSD's XML file; other heads are in float");
+  }
   if (options.threads < 0) fail("threads must be 0 or more, not {}", options.threads);
   if (options.imgsz) {
     with_context("imgsz", [&] { check_image_size(options.imgsz->width, options.imgsz->height); });
@@ -80,10 +109,12 @@ void check_options(const DetectorOptions& options) {
 }
 
 void apply_thresholds(const DetectorOptions& options, Recipe& recipe) {
+  refuse_idle_options(options, recipe);
   recipe.selection.threshold = options.conf.value_or(recipe.selection.threshold);
   recipe.nms.min_score = recipe.selection.threshold;
   recipe.nms.iou = options.iou.value_or(recipe.nms.iou);
   recipe.nms.max_det = options.max_det.value_or(recipe.nms.max_det);
+  refuse_looser_than_built_in(recipe);
 }
 
 std::vector<int> resolve_classes(std::span<const std::string> classes,

@@ -16,7 +16,7 @@ namespace boxwright {
 /// Throws if a value is out of range, whatever the model.
 void check_options(const DetectorOptions& options);
 
-/// Puts conf, iou and max_det in place of the recipe's.
+/// Puts conf, iou and max_det in place of the recipe's. Throws if an option could have no effect.
 void apply_thresholds(const DetectorOptions& options, Recipe& recipe);
 
 /// The ids, in ascending order, of `classes`: labels, or ids in decimal. `class_count` may be

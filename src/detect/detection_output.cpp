@@ -5,14 +5,12 @@
 
 #include "core/error.h"
 #include "detect/configure.h"
-#include "detect/hints.h"
 #include "detect/image_network.h"
 #include "detect/single_network.h"
 #include "formats/caffe/notes.h"
-#include "formats/tensorflow/recognize.h"
+#include "formats/hints.h"
 #include "heads/ssd/detection_output.h"
 #include "ops/ssd.h"
-#include "recipe/find.h"
 
 namespace boxwright {
 namespace {
@@ -138,6 +136,9 @@ void check_size_of_priors(const InputSpec& input, const caffe::Notes& notes,
 caffe::Notes notes_with_layer(const Metadata& metadata) {
   caffe::Notes notes = caffe::read_notes(metadata);
   if (!notes.detection_output) {
+    if (DetectorHints::from_metadata(metadata).post_process) {
+      fail("behind a runner, the recipe needs a [head] that reads the model's four outputs");
+    }
     fail("the recipe has no [head], and the model has no Caffe DetectionOutput to supply one");
   }
   return notes;
@@ -156,7 +157,7 @@ const Node* override_layer(Model& model, const LayerOverrides& overrides) {
   if (overrides.max_candidates) spec.top_k = *overrides.max_candidates;
   ssd::check(spec);
   layer->attributes = ops::detection_output_operation(spec).attributes;
-  notes.detection_output->nms_threshold = spec.nms_threshold;
+  notes.detection_output = caffe::Notes::DetectionOutput::of(*layer);
   notes.has_sized_priors = !let_priors_follow_input(model.graph, notes.input_size);
   caffe::write_notes(notes, model.metadata);
   return layer;
@@ -176,16 +177,24 @@ void add_row_head(Recipe& recipe, const Metadata& metadata, const DetectorOption
         "it again with a recipe that has this iou",
         iou, layer.nms_threshold);
   }
+  if (overrides.max_candidates && *overrides.max_candidates != layer.top_k) {
+    fail(
+        "nms.max_candidates is {}, but the model was exported with a top_k of {}; run the Caffe "
+        "model itself, or export it again with this recipe",
+        *overrides.max_candidates, layer.top_k);
+  }
+  recipe.built_in.conf = layer.confidence_threshold;
+  if (layer.keep_top_k > 0) recipe.built_in.max_det = std::min<int64_t>(layer.keep_top_k, INT_MAX);
   const auto columns = [&](int first, int end) { return Field{{layer.top}, {first, end}}; };
   recipe.head.class_ids = ClassIdSpec{columns(1, 2)};
   if (layer.background >= 0) recipe.head.class_ids->background = layer.background;
   recipe.head.scores = ScoreSpec{columns(2, 3)};
   recipe.head.boxes = {columns(3, 7), BoxCoding::corners, BoxUnits::input};
-  recipe.selection.threshold = overrides.conf.value_or(0);
+  recipe.selection.threshold = overrides.conf.value_or(recipe.built_in.conf);
   recipe.nms = {.kind = iou < layer.nms_threshold ? NmsKind::hard : NmsKind::none,
                 .iou = iou,
                 .per_class = true,
-                .max_det = overrides.max_det.value_or(INT_MAX)};
+                .max_det = overrides.max_det.value_or(recipe.built_in.max_det)};
 }
 
 void cut_before(Graph& graph, const Node& layer) {
@@ -197,33 +206,7 @@ void cut_before(Graph& graph, const Node& layer) {
   graph.set_outputs(std::move(ports));
 }
 
-std::optional<Recipe> recipe_from_transform(const Metadata& metadata) {
-  const caffe::Notes notes = caffe::read_notes(metadata);
-  if (!notes.detection_output || notes.has_mean_file || (notes.mean.empty() && !notes.scale)) {
-    return std::nullopt;
-  }
-  std::string mean = notes.mean.empty() ? "0" : "";
-  for (const float value : notes.mean) mean += fmt::format("{}{}", mean.empty() ? "" : ", ", value);
-  if (notes.mean.size() > 1) mean = "[" + mean + "]";
-  return parse_recipe(fmt::format("version = 1\n[input]\nresize = \"stretch\"\nchannels = \"bgr\"\n"
-                                  "mean = {}\ndivisor = {}\n",
-                                  mean, 1 / notes.scale.value_or(1)),
-                      "its transform_param");
-}
-
 }  // namespace
-
-Recipe recipe_of_model_or_transform(const std::filesystem::path& model, const Metadata& metadata) {
-  if (!has_recipe(model, metadata)) {
-    if (!model.empty()) tensorflow::refuse_unfrozen_path(model);
-    auto recipe = with_context(model.native(), [&] {
-      const auto hinted = recipe_from_hints(metadata);
-      return hinted ? hinted : recipe_from_transform(metadata);
-    });
-    if (recipe) return std::move(*recipe);
-  }
-  return recipe_of_model(model, metadata);
-}
 
 std::unique_ptr<Pipeline> make_detection_output(ModelSource& source, Recipe recipe,
                                                 const DetectorOptions& options) {
@@ -238,7 +221,10 @@ std::unique_ptr<Pipeline> make_detection_output(ModelSource& source, Recipe reci
       context, [&] { return model != nullptr ? override_layer(*model, overrides) : nullptr; });
   if (layer == nullptr) {
     with_context(context, [&] { add_row_head(recipe, source.metadata(), options); });
-    return make_single_network(source, recipe, options);
+    // The recipe has it now, and has no NMS of its own if the model's is the same.
+    DetectorOptions others = options;
+    others.iou.reset();
+    return make_single_network(source, recipe, others);
   }
 
   const ssd::DetectionOutputSpec spec = ops::detection_output_spec(layer->attributes);

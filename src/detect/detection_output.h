@@ -1,19 +1,12 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <string>
 
 #include "detect/model_source.h"
 #include "detect/pipeline.h"
 
 // Models whose head is Caffe's DetectionOutput, for recipes that have none.
 namespace boxwright {
-
-/// recipe_of_model(), or for such a model that has none, what its transform_param amounts to,
-/// or else recipe_from_hints().
-Recipe recipe_of_model_or_transform(const std::filesystem::path& model,
-                                    const std::map<std::string, std::string>& metadata);
 
 /// Cuts the graph before the layer and runs that itself, so that every option applies. An exported
 /// model no longer has the layer, and only its rows can be filtered.

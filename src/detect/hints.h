@@ -1,20 +1,21 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
-#include <optional>
 #include <string>
 
 #include "graph/model.h"
 #include "recipe/recipe.h"
 
-// What a TFLite or quantized model adds to a recipe.
+// What a model itself adds to a recipe.
 namespace boxwright {
 
-/// The recipe for a model that needs none: it has a TFLite_Detection_PostProcess, and says what to
-/// make of pixels.
-std::optional<Recipe> recipe_from_hints(const std::map<std::string, std::string>& metadata);
+/// recipe_of_model(), unless the model has none and needs none: it ends in a DetectionOutput or a
+/// TFLite_Detection_PostProcess, and says what to make of pixels.
+Recipe own_recipe(const std::filesystem::path& model,
+                  const std::map<std::string, std::string>& metadata);
 
-/// Takes the model's normalization, if the recipe has none.
+/// Takes the model's normalization, if the recipe states none.
 void adopt_normalization(const std::map<std::string, std::string>& metadata, InputSpec& input);
 
 /// Moves the hints from the model's metadata into the recipe, where that leaves room. For a recipe

@@ -53,6 +53,9 @@ Postprocessor::Postprocessor(Recipe recipe, std::span<const TensorInfo> outputs,
                              const DetectorOptions& options)
     : recipe_(std::move(recipe)), head_(make_head(recipe_, outputs)) {
   apply_thresholds(options, recipe_);
+  std::vector<DataType> types(outputs.size());
+  std::ranges::transform(outputs, types.begin(), &TensorInfo::type);
+  head_.check_types(types);
   recipe_.selection.classes =
       resolve_classes(options.classes, recipe_.labels, head_.check(shapes_of(outputs)));
 }
@@ -101,6 +104,9 @@ Detections Postprocessor::operator()(std::span<const Tensor> outputs, const Tran
   floats.reserve(outputs.size());
   for (const Tensor& output : outputs) floats.push_back(convert(output, DataType::float32));
   return scratches_.with_one([&](Scratch& scratch) {
+    scratch.types.resize(outputs.size());
+    std::ranges::transform(outputs, scratch.types.begin(), &Tensor::type);
+    head_.check_types(scratch.types);
     scratch.shapes.resize(outputs.size());
     std::ranges::transform(outputs, scratch.shapes.begin(), &Tensor::shape);
     const AnchorGrid anchors = head_.anchors(scratch.shapes, transform.input);

@@ -34,6 +34,7 @@ class Postprocessor {
 
  private:
   struct Scratch {
+    std::vector<DataType> types;
     std::vector<Shape> shapes;
     std::vector<Candidate> candidates;
     Objects objects;

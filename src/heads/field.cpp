@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/shape.h"
+#include "core/tensor.h"
 
 namespace boxwright {
 namespace {
@@ -108,6 +109,24 @@ BoundField::Extent BoundField::measure(std::span<const Shape> shapes) const {
   }
   if (extent.maps.size() != positions_.size()) extent.maps.clear();
   return extent;
+}
+
+void BoundField::check_types(std::span<const DataType> types, bool may_be_whole) const {
+  for (size_t i = 0; i < positions_.size(); ++i) {
+    const DataType type = types[positions_[i]];
+    if (type == DataType::undefined || is_floating(type)) continue;
+    if (size_of(type) < sizeof(int32_t)) {
+      fail(
+          "{} (output \"{}\") is {}, and its quantization scale is not known here; dequantize it "
+          "to "
+          "floats first",
+          role_, names_[i], name_of(type));
+    }
+    if (!may_be_whole) {
+      fail("{} (output \"{}\") is {}, but must be floats; check the order of the outputs", role_,
+           names_[i], name_of(type));
+    }
+  }
 }
 
 std::string BoundField::describe(std::span<const Shape> shapes) const {

@@ -31,6 +31,10 @@ class BoundField {
   };
   Extent measure(std::span<const Shape> shapes) const;
 
+  /// Given the types of all outputs, throws unless its own are floats or unknown. `may_be_whole`
+  /// admits integers too wide to be quantized.
+  void check_types(std::span<const DataType> types, bool may_be_whole) const;
+
   /// `boxes (output "loc" [1, 4420, 4])`
   std::string describe(std::span<const Shape> shapes) const;
 

@@ -118,6 +118,13 @@ int64_t BoundHead::check(std::span<const Shape> shapes) const {
   return count_classes(shapes);
 }
 
+void BoundHead::check_types(std::span<const DataType> types) const {
+  boxes_.check_types(types, true);
+  if (keypoints_) keypoints_->check_types(types, true);
+  if (scores_) scores_->check_types(types, false);
+  if (objectness_) objectness_->check_types(types, false);
+}
+
 AnchorGrid BoundHead::anchors(std::span<const Shape> shapes, ImageSize input) const {
   const BoundField::Extent extent = measure(shapes);
   count_classes(shapes);

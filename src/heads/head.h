@@ -25,6 +25,9 @@ class BoundHead {
   /// Returns the number of classes, or kUnknownDim.
   int64_t check(std::span<const Shape> shapes) const;
 
+  /// Throws if outputs of these types would be misread as plain numbers, as quantized ones would.
+  void check_types(std::span<const DataType> types) const;
+
   /// check(), and then the anchors behind outputs of these static shapes.
   AnchorGrid anchors(std::span<const Shape> shapes, ImageSize input) const;
 

@@ -127,8 +127,8 @@ OptimizeReport attach_recipe(Model& model, Recipe recipe, const OptimizeOptions&
 
 OptimizeReport optimize_detector(Model& model, const std::filesystem::path& path,
                                  const OptimizeOptions& options) {
-  Recipe recipe = options.recipe.empty() ? recipe_of_model_or_transform(path, model.metadata)
-                                         : load_recipe(options.recipe);
+  Recipe recipe =
+      options.recipe.empty() ? own_recipe(path, model.metadata) : load_recipe(options.recipe);
   return with_context(fmt::format("{} with {}", path.native(), recipe.source), [&] {
     default_to_declared_size(recipe.input, model.metadata);
     if (options.end_to_end && !recipe.cascade) fit_to_hints(model, recipe);

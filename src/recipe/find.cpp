@@ -40,15 +40,15 @@ Recipe load_recipe(const std::string& name_or_path) {
   if (const auto text = builtin_recipe_text(name_or_path)) {
     return parse_recipe(*text, fmt::format("recipe \"{}\"", name_or_path));
   }
-  if (is_absent(name_or_path)) {
-    fail(ErrorKind::not_found, "recipe \"{}\" is neither a file nor built in; {}", name_or_path,
-         suggest(name_or_path, builtin_recipe_names()));
-  }
   if (names_ssd_xml(name_or_path)) {
     fail(
         ErrorKind::unsupported,
         "{}: an SSD's XML file serves detect, Detector and FixedPointSsd; here, give a TOML recipe",
         name_or_path);
+  }
+  if (is_absent(name_or_path)) {
+    fail(ErrorKind::not_found, "recipe \"{}\" is neither a file nor built in; {}", name_or_path,
+         suggest(name_or_path, builtin_recipe_names()));
   }
   return read_recipe_file(name_or_path);
 }

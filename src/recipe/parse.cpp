@@ -65,6 +65,7 @@ InputSpec read_input(const TomlValue& table) {
           .choice<ChannelOrder>({{"rgb", ChannelOrder::rgb}, {"bgr", ChannelOrder::bgr}});
   if (const auto value = table.find("mean")) input.mean = read_per_channel(*value, -kLargest);
   if (const auto value = table.find("divisor")) input.divisor = read_per_channel(*value, kSmallest);
+  input.states_normalization = table.find("mean") || table.find("divisor");
   if (const auto value = table.find("layout")) {
     input.layout =
         value->choice<InputLayout>({{"nchw", InputLayout::nchw}, {"nhwc", InputLayout::nhwc}});
@@ -105,11 +106,14 @@ void read_nms(const TomlValue& table, Recipe& recipe) {
   }
   if (recipe.nms.kind == NmsKind::none)
     refuse_keys(table, {"per_class", "plus_one"}, "has no effect without NMS");
-  if (recipe.nms.kind == NmsKind::soft_gaussian) {
-    refuse_keys(table, {"iou"}, "has no effect on a Gaussian decay; set sigma");
-  } else {
-    refuse_keys(table, {"sigma"}, "is for kind \"soft-gaussian\"");
+  const bool is_gaussian = recipe.nms.kind == NmsKind::soft_gaussian;
+  if (!is_gaussian) refuse_keys(table, {"sigma"}, "is for kind \"soft-gaussian\"");
+  if (!recipe.uses_iou()) {
+    refuse_keys(
+        table, {"iou"},
+        is_gaussian ? "has no effect on a Gaussian decay; set sigma" : "has no effect without NMS");
   }
+  if (!recipe.uses_conf()) refuse_keys(table, {"conf"}, "has no effect without head.scores");
   if (recipe.head.anchors.levels.empty())
     refuse_keys(table, {"max_per_level"}, "needs head.anchors");
   if (const auto value = table.find("sigma")) recipe.nms.sigma = value->number(kSmallest, kLargest);
@@ -125,8 +129,20 @@ void read_nms(const TomlValue& table, Recipe& recipe) {
   if (const auto value = table.find("max_det")) recipe.nms.max_det = value->integer(1, INT_MAX);
 }
 
+/// The thresholds start from what is built in.
+void read_built_in(const TomlValue& table, Recipe& recipe) {
+  table.expect_keys({"conf", "max_det", "resize"});
+  if (const auto value = table.find("conf")) {
+    recipe.selection.threshold = recipe.built_in.conf = value->number(0, 1);
+  }
+  if (const auto value = table.find("max_det")) {
+    recipe.nms.max_det = recipe.built_in.max_det = value->integer(1, INT_MAX);
+  }
+  read_flag(table, "resize", recipe.built_in.resize);
+}
+
 LayerOverrides read_overrides(const TomlValue& root) {
-  refuse_keys(root, {"feeds"}, "needs a [head]");
+  refuse_keys(root, {"feeds", "built_in"}, "needs a [head]");
   LayerOverrides overrides;
   const auto table = root.find("nms");
   if (!table) return overrides;
@@ -154,7 +170,7 @@ Recipe parse_recipe(std::string_view toml_text, std::string source) {
       fail(ErrorKind::unsupported, "this is a version {} recipe; upgrade boxwright to read it",
            version->integer(1, INT_MAX));
     }
-    root.expect_keys({"version", "labels", "input", "feeds", "head", "cascade", "nms"});
+    root.expect_keys({"version", "labels", "input", "feeds", "head", "cascade", "nms", "built_in"});
     if (!root.find("version")) fail("a recipe starts with `version = 1`");
     if (const auto labels = root.find("labels")) recipe.labels = read_labels(*labels);
     recipe.input = read_input(root.require("input"));
@@ -163,6 +179,7 @@ Recipe parse_recipe(std::string_view toml_text, std::string source) {
       read_cascade(root, recipe);
     } else if (const auto head = root.find("head")) {
       read_head(*head, recipe);
+      if (const auto built_in = root.find("built_in")) read_built_in(*built_in, recipe);
     } else {
       recipe.overrides = read_overrides(root);
       return;

@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "recipe/keys.h"
+
 namespace boxwright {
 namespace {
 
@@ -43,7 +45,7 @@ void read_stages(const TomlValue& table, CascadeSpec& cascade) {
 
 void read_cascade(const TomlValue& root, Recipe& recipe) {
   const TomlValue table = root.require("cascade");
-  if (const auto head = root.find("head")) head->reject("is for a single network, not a cascade");
+  refuse_keys(root, {"head", "feeds", "built_in"}, "is for a single network, not a cascade");
   if (recipe.labels.size() > 1) root.require("labels").reject("must name the cascade's one class");
   const TomlValue input = root.require("input");
   input.require("resize").choice<bool>({{"pyramid", true}});
@@ -60,8 +62,8 @@ void read_cascade(const TomlValue& root, Recipe& recipe) {
   // Below 12 the image is enlarged, and these bounds keep the pyramid's size in proportion to it.
   if (const auto value = table.find("min_size")) cascade.min_size = value->integer(6, 1 << 20);
   if (const auto value = table.find("factor")) cascade.factor = value->precise_number(0.1, 0.95);
-  if (const auto value = table.find("transpose")) cascade.transpose = value->flag();
-  if (const auto value = table.find("clip")) recipe.clip = value->flag();
+  read_flag(table, "transpose", cascade.transpose);
+  read_flag(table, "clip", recipe.clip);
   read_stages(table, cascade);
   recipe.selection.threshold = 0.7F;
   recipe.nms.iou = 0.7F;

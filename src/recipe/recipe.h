@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <climits>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -47,6 +48,8 @@ struct InputSpec {
   std::optional<InputLayout> layout;
   Interpolation interpolation = Interpolation::linear;
   Rounding rounding = Rounding::down;
+  /// Whether the recipe gives a mean or a divisor. If not, the model's own may take their place.
+  bool states_normalization = false;
 };
 
 /// The detector's thresholds, and the size of the network's image input.
@@ -68,6 +71,14 @@ struct LayerOverrides {
   std::optional<int> max_det;
 };
 
+/// What the graph has already done by the time its outputs are read, and no option can undo.
+struct BuiltIn {
+  float conf = 0;
+  int max_det = INT_MAX;
+  /// Whether it scales the image to a size of its own.
+  bool resize = false;
+};
+
 struct Recipe {
   /// What errors call it: a path, or `recipe "yolox-nano"`.
   std::string source;
@@ -81,12 +92,17 @@ struct Recipe {
   bool truncate = false;
   Selection selection;
   NmsSpec nms;
+  BuiltIn built_in;
   /// If present, it takes the place of `head`.
   std::optional<CascadeSpec> cascade;
   /// Present if the recipe has neither, and leaves the head to the model.
   std::optional<LayerOverrides> overrides;
   /// The TOML that it was read from.
   std::string text;
+
+  /// Whether that setting reaches the head, the cascade or an input of the network.
+  bool uses_conf() const;
+  bool uses_iou() const;
 };
 
 /// Errors start with `source` and the line.

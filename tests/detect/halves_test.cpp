@@ -66,10 +66,12 @@ TEST_F(Halves, MistakesAreErrors) {
   EXPECT_THAT(error_for({rows.type(), rows.data(), {2, 5}, {1}}), HasSubstr("1 strides"));
   EXPECT_THAT(error_for({rows.type(), rows.data(), {5, 2}}), HasSubstr("[5, 2]"));
   EXPECT_THAT(error_for({DataType::undefined, rows.data(), {2, 5}}), HasSubstr("undefined"));
+  EXPECT_THAT(error_for({DataType::uint8, rows.data(), {2, 5}}), HasSubstr("dequantize"));
   EXPECT_THAT(error_of([&] { head({}, placement); }), HasSubstr("but 0 output(s)"));
   placement = {};
   EXPECT_THAT(error_for(rows.view()), HasSubstr("the placement"));
   EXPECT_THAT(error_of([&] { Head({"other"}, options); }), HasSubstr("no output \"table\""));
+  EXPECT_THAT(error_of([] { Head({}, {.recipe = "ssd.xml"}); }), HasSubstr("give a TOML recipe"));
   EXPECT_THAT(error_of([] { Head({}, {}); }), HasSubstr("set options.recipe"));
   EXPECT_THAT(error_of([] { Preprocessor({}, {.recipe = "mtcnn-onnx"}); }), HasSubstr("cascade"));
 }

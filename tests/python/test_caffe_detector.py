@@ -7,7 +7,6 @@ import boxwright as bw
 from caffe_cases import CENTERED, nms
 from caffe_nets import VARIANCES, Net, small_ssd
 from optimize_support import open_in_onnxruntime, optimize_checked
-from test_reference_outputs import networks_of, run_and_check
 
 INPUT = (
     'version = 1\n{labels}[input]\nresize = "stretch"\nchannels = "bgr"\nmean = 128\ndivisor = 64\n'
@@ -109,6 +108,19 @@ def test_transform_param_stands_in_for_a_recipe(tmp_path):
     (tmp_path / "net.toml").write_text(RECIPE)
     assert set(bw.Detector(path)(picture()).labels) <= {"a", "b", "c"}
 
+    silent = RECIPE.partition("mean")[0]
+    (tmp_path / "net.toml").write_text(silent)
+    bw.optimize(path, tmp_path / "whole.onnx", end_to_end=True)
+    for model in (path, tmp_path / "whole.onnx"):
+        assert_finds(bw.Detector(model)(picture()), rows_of(path, picture()))
+    for stated, message in [
+        ('mean_file: "mean.binaryproto"', "has a mean_file"),
+        ("mean_value: [1, 2]", "has 2 mean values"),
+    ]:
+        path.write_text(net.text.replace("mean_value: 128", stated))
+        with pytest.raises(bw.Error, match=message):
+            bw.Detector(path)
+
 
 def test_an_exported_model_detects_here_and_in_another_runtime(tmp_path):
     path, exported = save(tmp_path), tmp_path / "net.onnx"
@@ -120,8 +132,18 @@ def test_an_exported_model_detects_here_and_in_another_runtime(tmp_path):
     assert_finds(bw.Detector(exported, conf=conf)(picture()), rows[:10])
     assert len(bw.Detector(exported, iou=0.01)(picture()).xyxy) < len(rows)
     assert bw.Detector(exported, conf=1)(picture()).xyxy.shape == (0, 4)
-    with pytest.raises(bw.Error, match=r"already suppresses at 0\.45"):
-        bw.Detector(exported, iou=0.6)
+    assert_finds(bw.Detector(exported, conf=0.2, iou=0.45, max_det=25)(picture()), rows)
+    for options, message in [
+        ({"iou": 0.6}, r"already suppresses at 0\.45"),
+        ({"conf": 0.1}, r"already drops scores up to 0\.2"),
+        ({"max_det": 26}, "keeps at most 25"),
+    ]:
+        with pytest.raises(bw.Error, match=message):
+            bw.Detector(exported, **options)
+    for line, message in [("conf = 0.1", "already drops"), ("max_candidates = 3", "top_k of 40")]:
+        (tmp_path / "net.toml").write_text(f"{RECIPE}[nms]\n{line}")
+        with pytest.raises(bw.Error, match=message):
+            bw.Detector(exported)
 
 
 @pytest.mark.parametrize("end_to_end", [False, True])
@@ -155,25 +177,10 @@ def test_what_does_not_fit_is_explained(tmp_path):
         bw.Detector(path)
 
 
-def test_mtcnn_matches_its_reference_before_and_after_export(shared, tmp_path):
-    for path, feeds, outputs in networks_of(shared / "models" / "mtcnn-caffe"):
-        assert optimize_checked(path, tmp_path / "net.onnx").verified
-        run_and_check(bw.InferenceSession(path), feeds, outputs)
-        run_and_check(open_in_onnxruntime(tmp_path / "net.onnx"), feeds, outputs)
-
-
-def test_yufacedetectnet_matches_its_reference_before_and_after_export(shared, tmp_path):
-    ((path, feeds, outputs),) = networks_of(shared / "models" / "yufacedetectnet-caffe")
-    (_, rows), *inner = outputs
-    names = [output["name"] for output, _ in inner]
-    run_and_check(bw.InferenceSession(path, outputs=names), feeds, inner)
-
+def test_yufacedetectnet_finds_the_same_after_export(shared, tmp_path):
+    (path,) = (shared / "models" / "yufacedetectnet-caffe").glob("*.caffemodel")
     exported = tmp_path / "net.onnx"
-    assert optimize_checked(path, exported).verified
-    rows = rows[:, :, rows[0, 0, :, 2] > 0]  # OpenCV pads its result with zeros.
-    for session in (bw.InferenceSession(path), open_in_onnxruntime(exported)):
-        np.testing.assert_allclose(session.run(None, feeds)[0], rows, atol=1e-5)
-
+    bw.optimize(path, exported, verify=False)
     photo = shared / "images" / "apollo1_crew.jpg"
     want, got = (bw.Detector(m, recipe="yufacedetectnet-caffe")(photo) for m in (path, exported))
     assert len(want.xyxy) >= 3

@@ -283,6 +283,28 @@ def test_a_network_that_has_chosen_its_boxes(tmp_path):
     np.testing.assert_allclose(table, [[2, 0.9, 20, 10, 60, 30], [0, 0.7, 100, 50, 150, 100]], 1e-6)
 
 
+def test_an_option_that_an_export_cannot_follow_is_refused(tmp_path):
+    model = save_network(tmp_path / "network.onnx", FIXED, [(8, 7, 7)])
+    recipe = f"[input]\n{STRETCH}[head]\n{PLAIN_HEAD}[nms]\nconf = 0.3\nmax_det = 9"
+    check_export(model, recipe, [])
+    once, twice = tmp_path / "exported.onnx", tmp_path / "twice.onnx"
+    bw.optimize(once, twice, end_to_end=True)
+    pixels = np.random.default_rng(0).integers(0, 256, (30, 50, 3), np.uint8)
+    for exported in (once, twice):
+        for options in ({"conf": 0.3, "max_det": 9}, {"conf": 0.6}, {"max_det": 2}):
+            got, want = (as_table(bw.Detector(m, **options)(pixels)) for m in (exported, model))
+            assert_same_objects(got, want)
+        for options, message in [
+            ({"conf": 0.29}, r"already drops scores up to 0\.3;"),
+            ({"max_det": 10}, "keeps at most 9"),
+            ({"iou": 0.1}, "iou cannot apply"),
+            ({"imgsz": 96}, "imgsz cannot apply"),
+            ({"float_head": True}, "float_head applies only"),
+        ]:
+            with pytest.raises(bw.Error, match=message):
+                bw.Detector(exported, **options)
+
+
 def test_the_command_exports_or_only_attaches(tmp_path, command):
     model = save_network(tmp_path / "network.onnx", FIXED, [(8, 7, 7)])
     recipe = tmp_path / "area.toml"
@@ -318,6 +340,8 @@ def test_the_command_exports_or_only_attaches(tmp_path, command):
         ("yolox-nano", {"end_to_end": True}, r"\[1, 48, 7\]"),
         ("yolox-nano", {}, r"\[1, 48, 7\]"),
         (None, {"end_to_end": True}, "no recipe says"),
+        ("Configuration.xml", {"end_to_end": True}, "XML file.*give a TOML recipe"),
+        ("Configuration.xml#Detector", {}, "XML file.*give a TOML recipe"),
     ],
 )
 def test_refusals_write_nothing(tmp_path, recipe, options, message):

@@ -224,13 +224,16 @@ def test_feeds_follow_the_options_and_the_input_size(tmp_path):
             input = {{ resize = "none", channels = "rgb" }}
             feeds = {{ {feeds} }}
             head.boxes = {{ output = 0, coding = "corners", units = "pixels" }}
-            nms = {{ kind = "none", iou = 0.75 }}
+            nms = {{ kind = "none" }}
         """)
         return bw.Detector(path, **options)(IMAGE)
 
-    found = detect('size = ["width", "height"], pair = ["conf", "iou"]', conf=0.5)
+    found = detect('size = ["width", "height"], pair = ["conf", "iou"]', conf=0.5, iou=0.75)
     assert (found.xyxy.tolist(), found.confidence.tolist()) == ([[0.5, 0.75, 48, 32]], [1])
     assert detect('size = "max_det", pair = 2', max_det=7).xyxy.tolist() == [[2, 2, 7, 7]]
+    for option, message in [("conf", "gives no scores"), ("iou", "NMS is built in")]:
+        with pytest.raises(bw.Error, match=f"{option} cannot apply.*{message}"):
+            detect("size = 1, pair = 2", **{option: 0.5})
     for feeds, message in [
         ("size = 1", r'"image", "pair"\); the recipe\'s \[feeds\]'),
         ("size = 1, pairs = 1", 'did you mean "pair"'),

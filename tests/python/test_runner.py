@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 import boxwright as bw
+from optimize_support import open_in_onnxruntime
 
 RECIPE = """
 version = 1
@@ -66,13 +66,6 @@ def save_finder(path, dtype="float32", channels_last=False, last_op=("Identity",
     helper.set_model_props(model, {"boxwright.recipe": recipe})
     onnx.save(model, path)
     return path
-
-
-def open_in_onnxruntime(path):
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    return ort.InferenceSession(path, options)
 
 
 class OnlyRun:
@@ -157,13 +150,15 @@ def test_threads_share_a_runner(tmp_path):
             assert_finds_both(found)
 
 
-@pytest.mark.parametrize("error", [TypeError("mine"), KeyboardInterrupt(), bw.Error("mine")])
-def test_what_the_runner_raises_passes_through(tmp_path, error):
+@pytest.mark.parametrize("kind", [TypeError, KeyboardInterrupt, bw.Error])
+def test_what_the_runner_raises_passes_through(tmp_path, kind):
+    error = kind("mine")
+
     def run(names, feed):
         raise error
 
     detector = bw.Detector(save_finder(tmp_path / "finder.onnx"), runner=OnlyRun(run))
-    with pytest.raises(type(error)) as raised:
+    with pytest.raises(kind) as raised:
         detector(picture())
     assert raised.value is error
 
@@ -177,12 +172,26 @@ def test_what_the_runner_raises_passes_through(tmp_path, error):
         ([np.zeros((1, 32, 3), np.float32)], r"\[1, 32, 3\]"),
         ([np.zeros((1, 31, 6), np.float32)], "32 anchors, not 31"),
         ([np.float32(0)], "axes"),
+        ([np.zeros((1, 32, 6), np.int8)], "is int8, and its quantization scale is not known"),
+        ([np.zeros((1, 32, 6), np.int64)], "scores .* is int64, but must be floats"),
     ],
 )
 def test_wrong_results_are_errors(tmp_path, result, message):
     detector = bw.Detector(save_finder(tmp_path / "f.onnx"), runner=OnlyRun(lambda *_: result))
     with pytest.raises(bw.Error, match=message):
         detector(picture())
+
+
+def test_quantized_outputs_are_dequantized_here_and_refused_behind_a_runner(tmp_path):
+    path = save_finder(tmp_path / "finder.onnx")
+    model = onnx.load(path)
+    model.graph.node[-1].CopyFrom(helper.make_node("QuantizeLinear", ["result", "step"], ["cells"]))
+    model.graph.initializer.append(numpy_helper.from_array(np.float32(1 / 255), "step"))
+    model.graph.output[0].type.tensor_type.elem_type = TensorProto.UINT8
+    onnx.save(model, path)
+    assert_finds_both(bw.Detector(path)(picture()))
+    with pytest.raises(bw.Error, match=r'boxes \(output "cells"\) is uint8.*dequantize it'):
+        bw.Detector(path, runner=open_in_onnxruntime(path))
 
 
 def test_what_cannot_take_a_runner(tmp_path):

@@ -1,6 +1,5 @@
 """TFLite_Detection_PostProcess against LiteRT, and what a TFLite file tells a Detector."""
 
-import itertools
 import json
 
 import numpy as np
@@ -69,9 +68,8 @@ def pixel_detector(folder, dtype, **settings):
     return save(model, folder)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "regular"), itertools.product([np.uint8, np.int8], [False, True])
-)
+@pytest.mark.parametrize("regular", [False, True])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 def test_options_take_the_place_of_the_operators_own(tmp_path, dtype, regular):
     pixels = np.random.default_rng(0).permutation(180).reshape(6, 10, 3).astype(np.uint8) + 70
     stored = (pixels[None].astype(int) + np.iinfo(dtype).min).astype(dtype)
@@ -98,6 +96,12 @@ def test_an_end_to_end_export_finds_the_same(tmp_path):
     want = bw.Detector(path)(pixels).xyxy
     assert len(want) > 3
     np.testing.assert_allclose(bw.Detector(exported)(pixels).xyxy, want, atol=1e-4)
+
+
+def test_a_runner_needs_a_head(tmp_path):
+    path = pixel_detector(tmp_path, np.uint8)
+    with pytest.raises(bw.Error, match=r"behind a runner, the recipe needs a \[head\]"):
+        bw.Detector(path, runner=bw.InferenceSession(path))
 
 
 def test_bad_options_are_named(tmp_path):
@@ -153,6 +157,15 @@ def test_a_signed_input_is_normalized_as_the_metadata_says(ssd, tmp_path):
     found = bw.Detector(path)(pixels[0])
     np.testing.assert_array_equal(found.class_id, classes[0])
     np.testing.assert_array_equal(found.confidence, scores[0])
+
+    recipe = tmp_path / "recipe.toml"
+    silent = 'version = 1\n[input]\nresize = "stretch"\nchannels = "rgb"\n'
+    recipe.write_text(silent)
+    np.testing.assert_array_equal(bw.Detector(path, recipe=recipe)(pixels[0]).confidence, scores[0])
+    recipe.write_text(silent + "mean = 0\ndivisor = 1")
+    unscaled = (np.int32(pixels) * 128).clip(max=127).astype(np.int8)
+    scores = bw.InferenceSession(path).run(None, {image.name.decode(): unscaled})[2]
+    np.testing.assert_array_equal(bw.Detector(path, recipe=recipe)(pixels[0]).confidence, scores[0])
 
     model.metadata = []
     with pytest.raises(bw.Error, match="no recipe"):

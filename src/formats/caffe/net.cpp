@@ -240,9 +240,7 @@ class NetImporter {
       if (ops::is_prior_box(node)) {
         notes_.has_sized_priors |= ops::prior_box_spec(node.attributes).img_w != 0;
       } else if (ops::is_detection_output(node)) {
-        const ssd::DetectionOutputSpec spec = ops::detection_output_spec(node.attributes);
-        notes_.detection_output = {node.output()->name, spec.num_classes, spec.background_label_id,
-                                   spec.nms_threshold};
+        notes_.detection_output = Notes::DetectionOutput::of(node);
       }
     }
   }

@@ -1,7 +1,10 @@
 #include "formats/caffe/notes.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "formats/caffe/text.h"
+#include "ops/ssd.h"
 
 namespace boxwright::caffe {
 namespace {
@@ -28,14 +31,29 @@ Notes parse_notes(const TextField& text) {
   notes.has_mean_file = text.flag("mean_file", false);
   notes.has_sized_priors = text.flag("sized_priors", false);
   if (text.has("num_classes")) {
-    notes.detection_output = {text.text("top"), text.integer("num_classes", {}, 1),
+    notes.detection_output = {text.text("top"),
+                              text.integer("num_classes", {}, 1),
                               text.integer("background_label_id", {}, -1),
-                              text.real("nms_threshold", {})};
+                              text.real("nms_threshold", {}),
+                              text.real("confidence_threshold", {}),
+                              text.integer("top_k", {}, -1),
+                              text.integer("keep_top_k", {}, -1)};
   }
   return notes;
 }
 
 }  // namespace
+
+Notes::DetectionOutput Notes::DetectionOutput::of(const Node& layer) {
+  const ssd::DetectionOutputSpec spec = ops::detection_output_spec(layer.attributes);
+  return {layer.output()->name,
+          spec.num_classes,
+          spec.background_label_id,
+          spec.nms_threshold,
+          std::clamp(spec.confidence_threshold, 0.0F, 1.0F),
+          spec.top_k,
+          spec.keep_top_k};
+}
 
 void write_notes(const Notes& notes, std::map<std::string, std::string>& metadata) {
   std::string& text = metadata[kNotesKey];
@@ -56,6 +74,9 @@ void write_notes(const Notes& notes, std::map<std::string, std::string>& metadat
     add("num_classes", layer->class_count);
     add("background_label_id", layer->background);
     add("nms_threshold", layer->nms_threshold);
+    add("confidence_threshold", layer->confidence_threshold);
+    add("top_k", layer->top_k);
+    add("keep_top_k", layer->keep_top_k);
   }
 }
 

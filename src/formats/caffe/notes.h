@@ -5,7 +5,7 @@
 #include <string>
 
 #include "boxwright/detector.h"
-#include "graph/attributes.h"
+#include "graph/graph.h"
 
 namespace boxwright::caffe {
 
@@ -29,6 +29,13 @@ struct Notes {
     int64_t class_count = 0;
     int64_t background = 0;
     float nms_threshold = 0;
+    /// From 0 to 1.
+    float confidence_threshold = 0;
+    /// -1 for no limit.
+    int64_t top_k = -1;
+    int64_t keep_top_k = -1;
+
+    static DetectionOutput of(const Node& layer);
   };
   std::optional<DetectionOutput> detection_output;
 };

@@ -139,7 +139,7 @@ std::optional<std::string> check_export(const Model& network, const Recipe& reci
   std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
   if (auto gap = run_trial(network, recipe, {333, 171}, random)) return gap;
   Recipe lenient = recipe;
-  lenient.selection.threshold = 0;
+  lenient.selection.threshold = lenient.built_in.conf;
   lenient.selection.max_candidates = std::min(recipe.selection.max_candidates, kTrialCandidates);
   return run_trial(network, lenient, {403, 437}, random);
 }

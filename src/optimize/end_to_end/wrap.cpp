@@ -112,19 +112,22 @@ std::string recipe_for_wrapped(const Recipe& recipe) {
 [input]
 resize = "none"
 channels = "rgb"
+mean = 0
 layout = "nhwc"
 
 [head]
 boxes = { output = "boxes", coding = "corners", units = "pixels" }
-scores = { output = "scores", layout = "flat" }
 class_ids = { output = "classes", layout = "flat" }
 )";
+  if (recipe.head.scores) text += "scores = { output = \"scores\", layout = \"flat\" }\n";
   if (const auto& spec = recipe.head.keypoints) {
     text += fmt::format("keypoints = {{ output = \"keypoints\", count = {}{} }}\n", spec->count,
                         spec->confidence ? ", confidence = \"probability\"" : "");
   }
-  return text + fmt::format("\n[nms]\nkind = \"none\"\nconf = {}\nmax_candidates = {}\n",
-                            recipe.selection.threshold, INT_MAX);
+  text += fmt::format("\n[nms]\nkind = \"none\"\nmax_candidates = {}\n", INT_MAX);
+  return text + fmt::format("\n[built_in]\nconf = {}\nmax_det = {}\nresize = {}\n",
+                            recipe.selection.threshold, recipe.nms.max_det,
+                            recipe.input.size || recipe.built_in.resize);
 }
 
 }  // namespace boxwright::optimizer::end_to_end
