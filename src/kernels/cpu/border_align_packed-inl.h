@@ -313,8 +313,9 @@ class PackedBlock {
         hn::Store(across.weights[side], d, reaches.side_weights[side] + box);
       }
       hn::Store(hn::Min(from.offsets[0], to.offsets[0]), d, reaches.first + box);
-      hn::Store(hn::IfThenElse(across.inside, hn::Max(from.offsets[1], to.offsets[1]), hn::Neg(one)),
-                d, reaches.last + box);
+      hn::Store(
+          hn::IfThenElse(across.inside, hn::Max(from.offsets[1], to.offsets[1]), hn::Neg(one)), d,
+          reaches.last + box);
     }
   }
 

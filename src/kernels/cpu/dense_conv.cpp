@@ -100,6 +100,9 @@ void dense_conv(const DenseWeights& weights, const Window2d& window, const Sourc
                   .depth = weights.depth,
                   .bias = weights.bias.data(),
                   .activation = epilogue.activation};
+  const Rect read = window.reach(cells);
+  const int64_t input_bytes = read.y.size() * read.x.size() * weights.inputs * sizeof(float);
+  product.is_streamed = input_bytes > private_cache_bytes() / 2;
   const auto convolve_rows = [&](const Band& rows) {
     window.x.for_each_band(cells.x, [&](const Band& columns) {
       list_stretches(weights, window, in, rows.outputs.begin, rows.taps, columns.taps,

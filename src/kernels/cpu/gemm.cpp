@@ -25,6 +25,12 @@ constexpr int64_t kWidestPanel = kAccumulators / 6;
 /// the 24, 40 and 72 channels that small networks like.
 constexpr int64_t kGrain = kLanes<Narrow>;
 
+/// Asks for the cache line that many bytes on, which need not exist.
+HWY_INLINE void prefetch(const float* from, intptr_t bytes) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(from) + bytes;
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
 HWY_INLINE hn::Vec<Narrow> narrowed(hn::Vec<Full> v) {
 #if HWY_TARGET == HWY_AVX3
   return hn::LowerHalf(Narrow{}, v);
@@ -103,7 +109,7 @@ struct PixelList {
   static constexpr int64_t kSpare = 8;
 
   int64_t count = 0;
-  const float* inputs[PixelGroup::kCapacity + kSpare];
+  const float* inputs[PixelGroup::kCapacity + 2 * kSpare];
   float* outputs[PixelGroup::kCapacity + kSpare];
 
   explicit PixelList(const PixelGroup& group) {
@@ -112,7 +118,9 @@ struct PixelList {
       list(output, group.output_step, pixels, outputs + count);
       count += pixels;
     }
-    list(inputs[count - 1], 0, kSpare, inputs + count);
+    // Past a full group they are only fetched ahead, so they point to where the next should be.
+    list(inputs[count - 1], count == PixelGroup::kCapacity ? group.input_step : 0, 2 * kSpare,
+         inputs + count);
     list(outputs[count - 1], 0, kSpare, outputs + count);
   }
 
@@ -146,21 +154,31 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Product& product, Range chann
     BOXWRIGHT_UNROLL
     for (int64_t p = 0; p < kPixels; ++p) inputs[p] = group.inputs[first + p];
     Tile<kWidth, kPixels> tile(bias);
-    if (product.length == 1) {
-      for (const Stretch& stretch : product.stretches) {
-        tile.accumulate(inputs, stretch.input_offset, panel + stretch.weight_row * kWidth);
-      }
-    } else {
+    const auto accumulate_stretches = [&](const auto& fetch_ahead) HWY_ATTR {
       for (const Stretch& stretch : product.stretches) {
         int64_t offset = stretch.input_offset;
         const float* weights = panel + stretch.weight_row * kWidth;
         const float* const end = weights + product.length * kWidth;
         do {
+          fetch_ahead(offset);
           tile.accumulate(inputs, offset++, weights);
           make_opaque(offset);
           weights += kWidth;
         } while (weights != end);
       }
+    };
+    if (product.length == 1) {
+      for (const Stretch& stretch : product.stretches) {
+        tile.accumulate(inputs, stretch.input_offset, panel + stretch.weight_row * kWidth);
+      }
+    } else if (kWidth == kWidestPanel * kLanes<Full> && kPixels > 2 && product.is_streamed) {
+      // Each pixel is a short stream of its own, which the hardware does not foresee.
+      const float* const* next_inputs = group.inputs + first + kPixels;
+      accumulate_stretches([&](int64_t offset) {
+        prefetch(next_inputs[offset & (PixelList::kSpare - 1)], offset * sizeof(float));
+      });
+    } else {
+      accumulate_stretches([](int64_t /*offset*/) {});
     }
     tile.store(group.outputs + first, channels, product.activation);
   }

@@ -47,6 +47,8 @@ struct Product {
   std::span<const Stretch> stretches;
   int64_t length = 0;
   Activation activation;
+  /// Whether the input is too large for the cache, so that each tile should fetch the next one's.
+  bool is_streamed = false;
 };
 
 /// Pixels that are computed together, as a few evenly spaced runs from anywhere in memory.
