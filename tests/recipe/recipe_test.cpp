@@ -58,10 +58,11 @@ std::string error_after_replacing(std::string_view from, std::string_view to) {
 TEST(Recipes, EveryKeyIsRead) {
   const Recipe recipe = parse_recipe(kEveryKey, "my.toml");
   EXPECT_THAT(recipe.labels, ElementsAre("cat", "犬"));
-  EXPECT_THAT(recipe.input, FieldsAre(ResizeMode::letterbox, Alignment::center, BackScale::uniform,
-                                      Optional(FieldsAre(64, 32)), 16, 114, ChannelOrder::bgr,
-                                      ElementsAre(1, 2.5, 3), ElementsAre(255, 255, 255),
-                                      InputLayout::nhwc, Interpolation::linear, Rounding::down));
+  EXPECT_THAT(recipe.input,
+              FieldsAre(ResizeMode::letterbox, Alignment::center, BackScale::uniform,
+                        Optional(FieldsAre(64, 32)), 16, 114, ChannelOrder::bgr,
+                        ElementsAre(1, 2.5, 3), ElementsAre(255, 255, 255), InputLayout::nhwc,
+                        Interpolation::linear, Rounding::down, true));
   const HeadSpec& head = recipe.head;
   EXPECT_THAT(
       head.anchors,
@@ -90,10 +91,10 @@ head.anchors = { kind = "grid", strides = [8] }
 head.boxes = { output = 0, coding = "corners" }
 head.scores.output = 1)",
                                      "");
-  EXPECT_THAT(recipe.input,
-              FieldsAre(ResizeMode::none, Alignment::top_left, BackScale::per_axis,
-                        testing::IsFalse(), 1, 0, ChannelOrder::rgb, testing::Each(0),
-                        testing::Each(1), std::nullopt, Interpolation::linear, Rounding::down));
+  EXPECT_THAT(recipe.input, FieldsAre(ResizeMode::none, Alignment::top_left, BackScale::per_axis,
+                                      testing::IsFalse(), 1, 0, ChannelOrder::rgb, testing::Each(0),
+                                      testing::Each(1), std::nullopt, Interpolation::linear,
+                                      Rounding::down, false));
   EXPECT_THAT(recipe.head.anchors,
               FieldsAre(ElementsAre(FieldsAre(8, ElementsAre(FieldsAre(0.5F, 0.5F, 8, 8)))),
                         AnchorOrder::by_cell, CellSpacing::stride, false));
@@ -130,6 +131,7 @@ TEST(Recipes, MistakesGiveTheFileTheLineAndTheFix) {
       {"\"weighted\"", "\"soft-gaussian\"", "nms.iou has no effect"},
       {"\"weighted\"", "\"none\"", "nms.per_class has no effect"},
       {"[nms]", "[feeds]\nx = \"score\"\n[nms]", "feeds.x cannot be \"score\""},
+      {"[nms]", "[built_in]\niou = 0.5\n[nms]", "built_in.iou"},
       {"per_class = true", "per_class = 1", "must be true or false, not 1"},
       {R"({ output = "k", columns = [5, "end"], count = 5 })", "5",
        "head.keypoints must be a table, not 5"},
