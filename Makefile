@@ -45,6 +45,7 @@ test-aarch64: build/arm64-libraries/done
 	cmake --build --preset aarch64
 	ctest --preset aarch64 --parallel 2
 
+# Clang reports a deprecated call inside libstdc++ 12's stable_sort. GCC still reports any of ours.
 lint: .venv/requirements-dev.done .venv/requirements-torch.done
 	@scripts/install-packages lint
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
@@ -53,7 +54,7 @@ lint: .venv/requirements-dev.done .venv/requirements-torch.done
 	$(VENV)/mypy
 	cmake --preset lint --log-level=WARNING
 	run-clang-tidy-19 -quiet -p build/lint -extra-arg=-Wno-unknown-warning-option \
-	  '^(?!.*(site-packages|nanobind-static))'
+	  -extra-arg=-Wno-deprecated-declarations '^(?!.*(site-packages|nanobind-static))'
 
 format: .venv/requirements-dev.done
 	@scripts/install-packages lint

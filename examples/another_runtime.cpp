@@ -33,6 +33,7 @@ int main(int argc, char** argv) try {
 
   // 2. Run it. Each input is contiguous: data() and byte_size() are all that an upload needs.
   std::vector<bw::TensorView> views;
+  views.reserve(inputs.size());
   for (const bw::Tensor& input : inputs) views.push_back(input.view());
   const std::vector<bw::Tensor> results = runtime.run(views);
 

@@ -112,7 +112,8 @@ struct Port {
   Value* value = nullptr;
   /// The file's names for dynamic axes: empty, or one per axis with "" for an unnamed one.
   std::vector<std::string> dim_names;
-  /// Outputs: the type that the file claims, which may be wrong.
+  /// Outputs: the type that the file claims, which may be wrong. Inputs whose size is open: the
+  /// size to use by default, if the file has one.
   TensorType declared;
   /// Inputs: what to use if the caller gives nothing.
   std::optional<Tensor> default_value;

@@ -120,6 +120,7 @@ Step Chain::fuse(int64_t stripes, int64_t strips) const {
   std::map<BufferId, int64_t> ring_rows;
   for (const Step& step : steps_.first(steps_.size() - 1)) ring_rows[step.map->out.buffer] = 1;
   std::vector<std::vector<Turn>> schedules;
+  schedules.reserve(stripes);
   for (int64_t i = 0; i < stripes; ++i) {
     schedules.push_back(
         Scheduler(*this, share_of_tiles(i, stripes, last.height(), last.tile), ring_rows).turns);

@@ -93,7 +93,7 @@ std::optional<Ints> channels_of(const Value* value, const PlaneTrace& trace) {
   like_root[1] = shape_of(value)[1];
   if (shape_of(value) != like_root) return std::nullopt;
   const auto planes = trace.planes.values<int64_t>();
-  const Ints channels(planes.begin(), planes.begin() + like_root[1]);
+  Ints channels(planes.begin(), planes.begin() + like_root[1]);
   for (int64_t i = 0; i < std::ssize(planes); ++i) {
     const int64_t channel = channels[i % like_root[1]];
     if (channel >= root_channels || planes[i] != i / like_root[1] * root_channels + channel)

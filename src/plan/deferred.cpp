@@ -1,6 +1,7 @@
 #include "plan/deferred.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/strided.h"
 
@@ -26,6 +27,8 @@ std::pair<size_t, int64_t> locate(const ElementRun& run, std::span<const Tensor>
 std::vector<std::vector<bool>> flag_needed(const Program& program, const Demand& demand) {
   std::vector<Tensor> outputs;
   std::vector<std::vector<bool>> flags;
+  outputs.reserve(program.output_types.size());
+  flags.reserve(program.output_types.size());
   for (const TensorType& type : program.output_types) {
     flags.emplace_back(outputs.emplace_back(type.element, *type.shape).size());
   }
@@ -143,20 +146,20 @@ void defer_steps(Program& program, const Demand& demand) {
   std::vector<Step> later;
   double work = 0;
   double deferred_work = 0;
-  for (auto step = program.steps.rbegin(); step != program.steps.rend(); ++step) {
-    work += step->work;
-    if (step->map == nullptr) {
-      for (const BufferId buffer : step->buffers) is_read[buffer] = true;
-    } else if (const View& out = step->map->out;
+  for (const Step& step : std::views::reverse(program.steps)) {
+    work += step.work;
+    if (step.map == nullptr) {
+      for (const BufferId buffer : step.buffers) is_read[buffer] = true;
+    } else if (const View& out = step.map->out;
                is_read[out.buffer] ||
                (out.buffer < flags.size() && touches_any(out, flags[out.buffer]))) {
-      for (const View& input : step->map->inputs) is_read[input.buffer] = true;
+      for (const View& input : step.map->inputs) is_read[input.buffer] = true;
     } else {
-      deferred_work += step->work;
-      later.push_back(*step);
+      deferred_work += step.work;
+      later.push_back(step);
       continue;
     }
-    now.push_back(*step);
+    now.push_back(step);
   }
   if (deferred_work < kLeastDeferredShare * work || later.size() > kMostDeferredSteps) return;
   program.steps.assign(now.rbegin(), now.rend());

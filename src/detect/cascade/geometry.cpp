@@ -58,10 +58,9 @@ std::optional<Crop> square_for_crop(CascadeVariant variant, ImageSize image, Cor
   const double top = box[1] + (height - side) / 2;
   // A window fits in the image and offsets are fractions of it, so only a broken network gets here.
   const double most = 4.0 * std::min(image.width, image.height);
-  if (!(side >= 0 && side <= most && left >= -most && left <= image.width + most && top >= -most &&
-        top <= image.height + most)) {
-    return std::nullopt;
-  }
+  const bool is_near = side >= 0 && side <= most && left >= -most && left <= image.width + most &&
+                       top >= -most && top <= image.height + most;
+  if (!is_near) return std::nullopt;
   box = {left, top, left + side, top + side};
   for (double& corner : box) corner = whole(variant, corner);
 

@@ -1,6 +1,7 @@
 #include "formats/tensorflow/read.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "core/tensor.h"
@@ -196,10 +197,10 @@ class Importer {
   void refuse_faults(const std::vector<const NodeDef*>& roots, std::vector<const NodeDef*> order) {
     std::unordered_set<std::string_view> needed;
     for (const NodeDef* root : roots) needed.insert(root->name);
-    for (auto node = order.rbegin(); node != order.rend(); ++node) {
-      if (outcomes_[(*node)->name].is_dead) needed.erase((*node)->name);
-      if (!needed.contains((*node)->name)) continue;
-      for (const TensorName& input : (*node)->inputs) {
+    for (const auto* node : std::views::reverse(order)) {
+      if (outcomes_[node->name].is_dead) needed.erase(node->name);
+      if (!needed.contains(node->name)) continue;
+      for (const TensorName& input : node->inputs) {
         if (!fed_.contains(input)) needed.insert(input.node);
       }
     }
@@ -232,8 +233,8 @@ class Importer {
     const auto is_computed = [](const Value* value) { return value && !value->constant(); };
     for (const NodeDef* node : ends) {
       const Values& results = outcomes_[node->name].results;
-      for (size_t i = 0; i < results.size(); ++i) {
-        if (is_computed(results[i])) graph_.add_output({results[i]->name, results[i]});
+      for (Value* result : results) {
+        if (is_computed(result)) graph_.add_output({result->name, result});
       }
     }
   }

@@ -94,7 +94,7 @@ HWY_NOINLINE HWY_FLATTEN void slide(const Line& line, const InputRows<kSide>& in
   const V high = hn::Set(d, line.activation.high);
   const int64_t step = line.out.pixel_stride;
   float* to = line.out.at(line.y, line.x.begin, channel);
-  for (const uint64_t end = column + line.x.size() * kStride; column != end; to += step) {
+  for (int64_t left = line.x.size(); left > 0; --left, to += step) {
     BOXWRIGHT_UNROLL
     for (int64_t tap = kSide - kStride; tap < kSide; ++tap) take_column(tap);
     hn::StoreU(kPrelu ? prelu(sums[0], low_or_slope) : clamp(sums[0], low_or_slope, high), d, to);

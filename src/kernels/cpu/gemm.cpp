@@ -31,7 +31,7 @@ HWY_INLINE void prefetch(const float* from, intptr_t bytes) {
   __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
-HWY_INLINE hn::Vec<Narrow> narrowed(hn::Vec<Full> v) {
+[[maybe_unused]] HWY_INLINE hn::Vec<Narrow> narrowed(hn::Vec<Full> v) {
 #if HWY_TARGET == HWY_AVX3
   return hn::LowerHalf(Narrow{}, v);
 #else
@@ -126,8 +126,9 @@ struct PixelList {
 
  private:
   /// In vectors, since a narrow layer spends only a few cycles on a pixel.
-  static HWY_INLINE void list(const float* first, int64_t step, int64_t pixels, void* to) {
-    static_assert(sizeof(first) == sizeof(uint64_t));
+  template <class T>
+  static HWY_INLINE void list(T* first, int64_t step, int64_t pixels, T** to) {
+    static_assert(sizeof(uintptr_t) == sizeof(uint64_t));
     const hn::CappedTag<uint64_t, kSpare> d;
     const uint64_t bytes = step * sizeof(float);
     auto addresses = hn::Set(d, reinterpret_cast<uintptr_t>(first));
@@ -138,7 +139,7 @@ struct PixelList {
                                                 hn::Set(d, bytes * bit)));
     }
     for (int64_t i = 0; i < pixels; i += kLanes<decltype(d)>) {
-      std::memcpy(static_cast<uint64_t*>(to) + i, &addresses, sizeof(addresses));
+      std::memcpy(static_cast<void*>(to + i), &addresses, sizeof(addresses));
       addresses = hn::Add(addresses, hn::Set(d, bytes * kLanes<decltype(d)>));
     }
   }

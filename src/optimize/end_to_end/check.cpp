@@ -86,7 +86,7 @@ bool mostly_within(const Rows& rows, const Rows& others, bool has_scores) {
       return std::abs(other[1] - row[1]) <= 1e-6F * row[1];
     };
     return std::ranges::none_of(others, is_same) &&
-           !(has_scores && std::ranges::count_if(others, is_tied) > 1);
+           (!has_scores || std::ranges::count_if(others, is_tied) <= 1);
   };
   return std::ranges::count_if(rows, is_stray) <= (has_scores ? 1 + std::ssize(rows) / 10 : 0);
 }

@@ -71,6 +71,7 @@ Expr Tables::part_of(const Field& field, size_t part) const {
 Expr Tables::table(const Field& field) const {
   const int64_t end = field.columns.end ? *field.columns.end : INT64_MAX;
   std::vector<Expr> parts;
+  parts.reserve(field.outputs.size());
   for (size_t part = 0; part < field.outputs.size(); ++part) {
     parts.push_back(slice(part_of(field, part), 1, field.columns.first, end));
   }
@@ -95,6 +96,7 @@ Expr Tables::measure_maps() const {
 
   // The count of rows tells whether the network rounds its maps up or down.
   std::vector<Expr> rows;
+  rows.reserve(lead.outputs.size());
   for (size_t part = 0; part < lead.outputs.size(); ++part)
     rows.push_back(length(part_of(lead, part), 0));
   const Expr rounded_up = (input_ + (strides_ - 1)) / strides_;

@@ -81,6 +81,7 @@ bool lower_transposed_conv(const Node& node, Builder& builder) {
   const Convolution whole = place_convolution(node, builder);
   const auto phases = [&](size_t axis) {
     std::vector<Phase> all;
+    all.reserve(strides[axis]);
     for (int64_t first = 0; first < std::min(strides[axis], whole.out.shape[2 + axis]); ++first) {
       all.emplace_back(first, whole.in.shape[2 + axis], whole.out.shape[2 + axis], filter[2 + axis],
                        strides[axis], pads[axis]);

@@ -1,5 +1,6 @@
 // SpaceToBatchND and BatchToSpaceND, which is how TensorFlow long spelled a dilated convolution.
 #include <algorithm>
+#include <ranges>
 
 #include "core/limits.h"
 #include "core/tensor.h"
@@ -139,15 +140,15 @@ Value* dilate(Builder& b, const std::vector<const Node*>& chain, Value* crops) {
   const bool is_own_padding = net.size() == 4 && std::ranges::min(net) >= 0;
 
   Value* y = is_own_padding ? input : pad_block_axes(b, input, block, pairs);
-  for (auto node = chain.rbegin(); node != chain.rend(); ++node) {
-    Attributes attributes = (*node)->attributes;
-    if ((*node)->is("Conv")) {
+  for (const auto* node : std::views::reverse(chain)) {
+    Attributes attributes = node->attributes;
+    if (node->is("Conv")) {
       attributes.set("dilations", Ints(block.end() - 2, block.end()));
       if (is_own_padding) attributes.set("pads", Ints{net[0], net[2], net[1], net[3]});
     }
-    Values inputs = (*node)->inputs();
+    Values inputs = node->inputs();
     inputs[0] = y;
-    y = b.add((*node)->op_type, inputs, std::move(attributes));
+    y = b.add(node->op_type, inputs, std::move(attributes));
   }
   return y;
 }

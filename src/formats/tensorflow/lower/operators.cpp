@@ -16,7 +16,7 @@ std::vector<std::string_view> words_of(std::string_view text) {
   return words;
 }
 
-const Tensor& with_one_element(const Tensor& tensor, std::string_view what) {
+Tensor with_one_element(const Tensor& tensor, std::string_view what) {
   if (tensor.size() != 1) {
     fail("{} has shape {}, but must be one number", what, format_shape(tensor.shape()));
   }
