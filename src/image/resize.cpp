@@ -109,8 +109,16 @@ void RowResizer::gather_pairs(int y) {
   const int* offsets = offsets_.data();
   uint64_t* pairs = pairs_.data();
   const int inner = inner_columns_;
+  // A frame is seldom in the cache, and the hardware cannot foresee which rows are skipped.
+  const int step = std::max(source_.height / height_, 1);
+  const uint8_t* ahead = source_.order == PixelOrder::nv12
+                             ? pixels
+                             : row_of(source_, std::min(y + step, source_.height - 1));
 #pragma GCC unroll 4
-  for (int x = 0; x < inner; ++x) std::memcpy(pairs + x, pixels + offsets[x], 8);
+  for (int x = 0; x < inner; ++x) {
+    __builtin_prefetch(ahead + offsets[x]);
+    std::memcpy(pairs + x, pixels + offsets[x], 8);
+  }
   const int pixel_bytes = interleaved_bytes(source_.order);
   for (int x = inner; x < width_; ++x) {
     std::memcpy(pairs + x, pixels + offsets[x], source_.width * pixel_bytes - offsets[x]);

@@ -37,11 +37,12 @@ struct BufferUse {
 
 class ChainChooser {
  public:
-  ChainChooser(const Program& program, int threads, int64_t cache_bytes)
+  ChainChooser(const Program& program, int threads, int64_t cache_bytes, bool has_bars)
       : program_(program),
         steps_(program.steps),
         threads_(threads),
         cache_bytes_(cache_bytes),
+        has_bars_(has_bars),
         uses_(program.buffers.size()) {
     for (size_t i = 0; i < steps_.size(); ++i) {
       for (const BufferId buffer : steps_[i].buffers) {
@@ -113,7 +114,7 @@ class ChainChooser {
 
   /// So many that what a thread keeps going over fills half the cache, or 0 if no number will do.
   int64_t fewest_strips(std::span<const Step> run) const {
-    constexpr int64_t kNarrowestStrip = 48;
+    constexpr int64_t kNarrowestStrip = 40;
     size_t scratch = 0;
     int64_t room = cache_bytes_ / 2;
     for (const Step& step : run) {
@@ -122,11 +123,13 @@ class ChainChooser {
     }
     room -= scratch;
     if (room <= 0) return 0;
-    const int64_t strips = std::max<int64_t>(ceil_divide(ring_bytes(run), room), 1);
-    return strips == 1 || (strips <= run.back().map->width() / kNarrowestStrip &&
-                           Chain(run).allows_strips())
-               ? strips
-               : 0;
+    const int64_t needed = std::max<int64_t>(ceil_divide(ring_bytes(run), room), 1);
+    for (const int64_t strips : {has_bars_ ? round_up(needed, threads_) : needed, needed}) {
+      if (strips == 1 ||
+          (strips <= run.back().map->width() / kNarrowestStrip && Chain(run).allows_strips()))
+        return strips;
+    }
+    return 0;
   }
 
   /// An estimate, at the full width, with the rows in use of the chain's inputs and result.
@@ -202,13 +205,14 @@ class ChainChooser {
   std::span<const Step> steps_;
   int threads_;
   int64_t cache_bytes_;
+  bool has_bars_;
   std::vector<BufferUse> uses_;
 };
 
 }  // namespace
 
-void fuse_chains(Program& program, int threads, int64_t cache_bytes) {
-  program.steps = ChainChooser(program, threads, cache_bytes).best_steps();
+void fuse_chains(Program& program, int threads, int64_t cache_bytes, bool has_bars) {
+  program.steps = ChainChooser(program, threads, cache_bytes, has_bars).best_steps();
 }
 
 }  // namespace boxwright::plan

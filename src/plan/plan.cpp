@@ -87,7 +87,8 @@ Plan::Plan(const Graph& graph, std::span<const TensorView> inputs, WeightCache& 
   fuse_channel_moves(planned_);
   program_ = lower_graph(planned_, strides, weights);
   if (demand != nullptr && !evaluated_) defer_steps(program_, *demand);
-  fuse_chains(program_, threads, cpu::private_cache_bytes());
+  fuse_chains(program_, threads, cpu::private_cache_bytes(),
+              demand != nullptr && !demand->padding.empty());
   lay_out_arena(program_);
 }
 

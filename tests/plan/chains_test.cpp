@@ -83,7 +83,7 @@ ChainRun run_with_cache(const Graph& graph, int threads, int64_t cache_bytes,
   plan::WeightCache weights;
   plan::Program program =
       plan::lower_graph(graph, std::array{Strides{shape[2] * row, 1, row, 3}}, weights);
-  plan::fuse_chains(program, threads, cache_bytes);
+  plan::fuse_chains(program, threads, cache_bytes, tell_of_bars);
   plan::lay_out_arena(program);
 
   std::array results{Tensor(DataType::float32, *program.output_types[0].shape)};
