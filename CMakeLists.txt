@@ -31,7 +31,7 @@ endif()
 
 # Lowest first: a layer can depend only on those before it.
 foreach(layer core kernels functions image heads graph ops interpret formats rewrite plan session
-              recipe zoo detect optimize cli)
+              recipe zoo detect evaluate optimize cli)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "recipe/toml_value.h"
+
 namespace boxwright {
 namespace {
 
@@ -39,7 +41,7 @@ std::vector<std::string> labels_of(LabelSet set) {
   if (set == LabelSet::coco_darknet) {
     for (const auto& [name, older] : kDarknetNames) *std::ranges::find(labels, name) = older;
   } else if (set != LabelSet::coco) {
-    for (const int id : kUnusedCocoIds) labels.emplace(labels.begin() + id, "???");
+    for (const int id : kUnusedCocoIds) labels.emplace(labels.begin() + id, kUnusedLabel);
     if (set == LabelSet::coco_90) labels.erase(labels.begin());
   }
   return labels;
@@ -57,6 +59,13 @@ std::vector<std::string> read_labels(const TomlValue& value) {
   std::vector<std::string> labels;
   for (const TomlValue& label : value.list()) labels.push_back(label.text());
   return labels;
+}
+
+std::string_view coco_name_of(std::string_view label) {
+  for (const auto& [name, older] : kDarknetNames) {
+    if (label == older) return name;
+  }
+  return label;
 }
 
 }  // namespace boxwright

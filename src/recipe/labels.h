@@ -1,13 +1,21 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
-
-#include "recipe/toml_value.h"
 
 namespace boxwright {
 
+class TomlValue;
+
+/// Fills the place of an id that a list does not use.
+inline constexpr std::string_view kUnusedLabel = "???";
+
 /// A list of names, or the name of a well-known list.
 std::vector<std::string> read_labels(const TomlValue& value);
+
+/// "couch" for "sofa": what COCO calls a class that Darknet and Pascal VOC name otherwise. Any other
+/// label stays.
+std::string_view coco_name_of(std::string_view label);
 
 }  // namespace boxwright

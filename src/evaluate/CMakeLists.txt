@@ -1,0 +1,1 @@
+boxwright_layer(evaluate DEPENDS recipe LIBRARIES nlohmann_json::nlohmann_json pugixml::pugixml)
