@@ -3,16 +3,33 @@
 #include <cstddef>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "core/descriptor.h"
 #include "core/limits.h"
 
 namespace boxwright {
 
 /// Reads a whole file or pipe. Errors start with the path.
 std::vector<std::byte> read_file(const std::filesystem::path& path, const Limit& size_limit);
+
+/// Notes what read_file() reads on this thread, while it is the only one to exist there. Only a
+/// model's loader knows of its other files, which results must not replace.
+class FilesRead {
+ public:
+  FilesRead();
+  FilesRead(const FilesRead&) = delete;
+  FilesRead& operator=(const FilesRead&) = delete;
+  ~FilesRead();
+
+  const std::set<FileId>& ids() const { return ids_; }
+
+ private:
+  std::set<FileId> ids_;
+};
 
 /// Writes through a temporary file, so that `path` holds either its old content or all of the new.
 /// Devices and pipes are written in place. Errors start with the path.

@@ -54,5 +54,19 @@ TEST(RunInOrder, AnErrorEndsTheRunInItsPlace) {
   EXPECT_EQ(finished, 5U);
 }
 
+TEST(RunInOrder, FinishesWhatItHasWhileTheNextItemIsAwaited) {
+  for (const int threads : {1, 3}) {
+    std::atomic<int> finished = 0;
+    int taken = 0;
+    const auto next = [&]() -> Work {
+      while (finished < taken) std::this_thread::yield();
+      if (++taken > 20) fail("no item {}", taken);
+      return [&] { return [&] { ++finished; }; };
+    };
+    EXPECT_THAT(test::error_of([&] { run_in_order(threads, next); }), testing::HasSubstr("21"));
+    EXPECT_EQ(finished, 20);
+  }
+}
+
 }  // namespace
 }  // namespace boxwright

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/file.h"
+#include "core/interrupt.h"
 #include "formats/onnx/encode.h"
 
 namespace boxwright::onnx {
@@ -49,6 +50,7 @@ void write_text(const fs::path& path, std::string_view content) {
 /// run out of space is done, and a new one is in place before the model that names it.
 void write_pair(std::string_view content, const fs::path& path, const DataFile& data,
                 const fs::path& data_path) {
+  const Uninterrupted whole;
   std::error_code error;
   const fs::file_status earlier = fs::symlink_status(data_path, error);
   if (fs::is_directory(earlier)) fail(ErrorKind::io, "{}: is a folder", data_path.native());

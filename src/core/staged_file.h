@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "core/descriptor.h"
+#include "core/interrupt.h"
+
+namespace boxwright {
+
+/// A file that is written under a hidden name, and takes the place of `path` only when it is
+/// whole. An error or an interrupt before then leaves nothing. Devices and pipes are written in
+/// place. Errors do not name the path.
+class StagedFile {
+ public:
+  explicit StagedFile(const std::filesystem::path& path);
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+  ~StagedFile();
+
+  const Descriptor& descriptor() const { return file_; }
+
+  /// Waits for the disk, so that the file is also whole after a power cut.
+  void sync() const;
+  void commit();
+
+ private:
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;
+  Descriptor file_;
+  /// Present while the temporary file is.
+  std::optional<OnInterrupt> staged_;
+};
+
+}  // namespace boxwright
