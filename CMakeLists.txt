@@ -30,7 +30,7 @@ if(BOXWRIGHT_TESTS)
 endif()
 
 # Lowest first: a layer can depend only on those before it.
-foreach(layer core kernels functions image heads graph ops interpret formats rewrite plan session
+foreach(layer core kernels functions image video heads graph ops interpret formats rewrite plan session
               recipe zoo detect evaluate optimize cli)
   add_subdirectory(src/${layer})
 endforeach()

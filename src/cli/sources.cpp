@@ -1,0 +1,178 @@
+#include "cli/sources.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cerrno>
+
+#include "cli/terminal.h"
+#include "core/error.h"
+#include "video/recognize.h"
+
+namespace boxwright::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// HEIC and AVIF cannot be read, but a phone's photos should be refused aloud and not passed over.
+constexpr auto kMediaExtensions = std::to_array<std::string_view>(
+    {"jpg",  "jpeg", "jpe",  "jfif", "png",  "webp", "tif",  "tiff", "bmp",  "heic", "heif",
+     "avif", "mp4",  "m4v",  "mov",  "3gp",  "mkv",  "webm", "avi",  "flv",  "wmv",  "asf",
+     "ogv",  "mpg",  "mpeg", "mts",  "m2ts", "mxf",  "y4m",  "h264", "h265", "hevc", "gif"});
+
+constexpr size_t kLongestListLine = 1 << 14;
+
+Source trouble_with(std::string_view where, std::string_view what) {
+  return {.error = fmt::format("{}: {}", printable(where), what)};
+}
+
+bool names_something(const std::string& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+/// Stray spaces go, unless they are really part of a file's name.
+std::string path_in_line(std::string line) {
+  if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
+  line.erase(line.find_last_not_of("\r\n") + 1);
+  if (names_something(line)) return line;
+  line.erase(line.find_last_not_of(" \t") + 1);
+  return line.erase(0, line.find_first_not_of(" \t"));
+}
+
+}  // namespace
+
+std::string extension_of(const fs::path& path) {
+  std::string extension = path.extension();
+  for (char& letter : extension) letter = std::tolower(static_cast<unsigned char>(letter));
+  return extension.erase(0, 1);
+}
+
+bool is_named_like_media(const fs::path& path) {
+  const std::string extension = extension_of(path);
+  if (extension == "ts") return is_video(path);  // More often, it is TypeScript.
+  return std::ranges::find(kMediaExtensions, extension) != kMediaExtensions.end();
+}
+
+Sources::Sources(std::vector<std::string> arguments, Filter is_unwanted)
+    : arguments_(std::move(arguments)), is_unwanted_(std::move(is_unwanted)) {
+  if (!is_unwanted_) is_unwanted_ = [](const fs::path&) { return false; };
+}
+
+std::optional<Source> Sources::next() {
+  std::optional<Source> source;
+  while (!source) {
+    if (!folders_.empty()) {
+      source = take_entry();
+    } else if (list_) {
+      source = take_line();
+    } else if (next_argument_ == arguments_.size()) {
+      return std::nullopt;
+    } else if (const std::string& argument = arguments_[next_argument_++]; argument == "-") {
+      list_.emplace([this](auto buffer) { return read_input(buffer); }, kLongestListLine);
+    } else {
+      source = take_named(argument, arguments_.size() == 1);
+    }
+  }
+  search_is_fruitless_ = false;
+  return source;
+}
+
+std::optional<Source> Sources::take_named(const std::string& path, bool is_alone) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return Source{path, fs::path(path).filename()};
+  const fs::path resolved = fs::canonical(path, error);
+  // A link to a folder above this one is a loop too.
+  visited_.clear();
+  for (fs::path above = resolved; above.has_relative_path();) {
+    above = above.parent_path();
+    if (const auto id = id_of_file(above)) visited_.insert(*id);
+  }
+  search_is_fruitless_ = true;
+  // So "photos/*" names its outputs as "photos" does.
+  return enter(path, is_alone ? fs::path() : resolved.filename());
+}
+
+std::optional<Source> Sources::enter(const fs::path& path, fs::path name) {
+  if (const auto id = id_of_file(path); id && !visited_.insert(*id).second) return std::nullopt;
+  std::vector<std::string> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(path, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    std::string entry_name = entry->path().filename();
+    if (!entry_name.starts_with('.')) entries.push_back(std::move(entry_name));
+  }
+  if (error) return trouble_with(path.native(), "cannot list: " + error.message());
+  std::ranges::sort(entries, std::greater());
+  folders_.push_back({path, std::move(name), std::move(entries)});
+  return std::nullopt;
+}
+
+std::optional<Source> Sources::take_entry() {
+  Folder& folder = folders_.back();
+  if (folder.entries.empty()) {
+    const fs::path finished = std::move(folder.path);
+    folders_.pop_back();
+    if (!folders_.empty() || !search_is_fruitless_) return std::nullopt;
+    return trouble_with(finished.native(), "there are no images or videos in this folder");
+  }
+  const fs::path path = folder.path / folder.entries.back();
+  fs::path name = folder.name / folder.entries.back();
+  folder.entries.pop_back();
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path, ignored);
+  if (fs::is_directory(status)) return enter(path, std::move(name));
+  // Opening a pipe would wait forever. A broken link goes on, to be reported.
+  if (fs::is_other(status) || !is_named_like_media(path) || is_unwanted_(path)) return std::nullopt;
+  return Source{path, std::move(name)};
+}
+
+std::optional<Source> Sources::take_line() {
+  const auto give_up = [&](std::string_view why) {
+    list_.reset();
+    return trouble_with("standard input", why);
+  };
+  std::optional<std::string> line;
+  try {
+    line = list_->next();
+  } catch (const Error& error) {
+    return give_up(error.what());
+  }
+  if (!line) {
+    if (list_is_blank_) return give_up("the list of sources is empty");
+    list_.reset();
+    return std::nullopt;
+  }
+  ++line_number_;
+  if (line->starts_with("\xFF\xFE") || line->starts_with("\xFE\xFF")) {
+    return give_up("the list is in UTF-16; save it as UTF-8");
+  }
+  if (line->size() == kLongestListLine || line->find('\0') != std::string::npos ||
+      line->starts_with("\x89PNG")) {
+    return give_up(
+        fmt::format("line {} is not a file's name; \"-\" takes a list of them, and "
+                    "/dev/stdin takes an image",
+                    line_number_));
+  }
+  const std::string path = path_in_line(std::move(*line));
+  if (path.empty()) return std::nullopt;
+  list_is_blank_ = false;
+  return is_unwanted_(path) ? std::nullopt : take_named(path, false);
+}
+
+size_t Sources::read_input(std::span<std::byte> buffer) const {
+  constexpr int kPatienceMilliseconds = 100;
+  while (!is_stopped_) {
+    pollfd input{STDIN_FILENO, POLLIN};
+    if (::poll(&input, 1, kPatienceMilliseconds) <= 0) continue;
+    const ssize_t count = ::read(STDIN_FILENO, buffer.data(), buffer.size());
+    if (count >= 0) return count;
+    if (errno != EINTR && errno != EAGAIN) fail_with_errno("read");
+  }
+  return 0;
+}
+
+}  // namespace boxwright::cli

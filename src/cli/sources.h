@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/descriptor.h"
+#include "core/line_reader.h"
+
+namespace boxwright::cli {
+
+/// A file to look at, or else what went wrong in finding some.
+struct Source {
+  /// As the user spelled it, or spelled its folder.
+  std::string path;
+  /// A relative path to name outputs after: its place in the folder that was searched.
+  std::filesystem::path name;
+  /// A whole message, or empty.
+  std::string error;
+};
+
+/// In lower case and without the dot.
+std::string extension_of(const std::filesystem::path& path);
+
+/// Whether a search of its folder would pick this file.
+bool is_named_like_media(const std::filesystem::path& path);
+
+/// Expands SOURCE arguments as it is asked: files, folders to search, and "-" for a list of either
+/// on standard input. Files come unopened; is_video() tells which kind each is.
+class Sources {
+ public:
+  /// Says which files to pass over in folders and lists.
+  using Filter = std::function<bool(const std::filesystem::path&)>;
+
+  explicit Sources(std::vector<std::string> arguments, Filter is_unwanted = {});
+  Sources(const Sources&) = delete;
+  Sources& operator=(const Sources&) = delete;
+
+  std::optional<Source> next();
+
+  /// Ends the list early, for a thread that is waiting for it in next().
+  void stop_waiting() { is_stopped_ = true; }
+
+ private:
+  struct Folder {
+    std::filesystem::path path;
+    std::filesystem::path name;
+    /// What is left of it, last first.
+    std::vector<std::string> entries;
+  };
+
+  // Each takes one step, which need not come upon a source.
+  std::optional<Source> take_entry();
+  std::optional<Source> take_line();
+  std::optional<Source> take_named(const std::string& path, bool is_alone);
+  std::optional<Source> enter(const std::filesystem::path& path, std::filesystem::path name);
+
+  size_t read_input(std::span<std::byte> buffer) const;
+
+  std::vector<std::string> arguments_;
+  size_t next_argument_ = 0;
+  Filter is_unwanted_;
+
+  std::vector<Folder> folders_;
+  std::set<FileId> visited_;
+  bool search_is_fruitless_ = false;
+
+  std::optional<LineReader> list_;
+  size_t line_number_ = 0;
+  bool list_is_blank_ = true;
+  std::atomic<bool> is_stopped_ = false;
+};
+
+}  // namespace boxwright::cli

@@ -1,0 +1,1 @@
+boxwright_layer(video DEPENDS core)

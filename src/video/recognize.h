@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+namespace boxwright {
+
+/// Whether this is a regular file that starts like a video. It need not be a whole one.
+bool is_video(const std::filesystem::path& path);
+
+/// ffmpeg's names for the containers that is_video() knows. Its other demuxers include playlists,
+/// which would make it open files that nobody named.
+inline constexpr const char* kVideoDemuxers =
+    "mov,matroska,avi,flv,asf,ogg,mpeg,mpegts,mpegvideo,h264,hevc,mxf,nut,ivf,yuv4mpegpipe,gif";
+
+}  // namespace boxwright
