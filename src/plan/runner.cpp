@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/siblings.h"
+#include "plan/upsampling.h"
 
 namespace boxwright::plan {
 namespace {
@@ -13,6 +14,7 @@ constexpr size_t kMaxPlans = 32;
 }  // namespace
 
 Runner::Runner(Graph graph, int threads) : graph_(std::move(graph)), pool_(threads) {
+  convolve_before_upsampling(graph_);
   merge_sibling_convolutions(graph_);
 }
 
