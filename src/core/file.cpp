@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/error.h"
+#include "core/pages.h"
 #include "core/staged_file.h"
 
 namespace boxwright {
@@ -28,7 +29,10 @@ std::vector<std::byte> read_file(const fs::path& path, const Limit& size_limit) 
     if (noted_files != nullptr) noted_files->emplace(status.st_dev, status.st_ino);
 
     // The spare byte lets the read that finds the end do so without growing the buffer.
-    std::vector<std::byte> content(status.st_size + 1);
+    std::vector<std::byte> content;
+    content.reserve(status.st_size + 1);
+    map_pages_now(content.data(), status.st_size);
+    content.resize(status.st_size + 1);
     size_t size = 0;
     while (true) {
       const size_t count = file.read_some(std::span(content).subspan(size));

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/limits.h"
+#include "core/pages.h"
 #include "core/tensor.h"
 #include "formats/onnx/fields.h"
 #include "formats/protobuf.h"
@@ -78,6 +79,7 @@ Tensor decode_internal(const TensorProto& proto, DataType type) {
          bytes, proto.raw.size());
   }
   Tensor tensor(type, proto.shape);
+  map_pages_now(tensor.data(), bytes);
   std::memcpy(tensor.data(), proto.raw.data(), bytes);
   return tensor;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/pages.h"
 #include "kernels/cpu/machine.h"
 
 namespace boxwright::cpu {
@@ -77,6 +78,7 @@ void convolve_bands(const Product& product, const Window2d& window, const Source
 DenseWeights pack_dense(const FilterView& filter, const float* bias) {
   DenseWeights weights{filter.inputs, filter.taps * filter.inputs, choose_panels(filter.outputs)};
   weights.packed = Tensor(DataType::float32, {padded_outputs(weights.panels), weights.depth});
+  map_pages_now(weights.packed.data(), weights.packed.byte_size());
   // Panel by panel, so that every tap finds the filters in the cache.
   for (const Panel& panel : weights.panels) {
     for (int64_t tap = 0; tap < filter.taps; ++tap) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/pages.h"
 #include "core/shape.h"
 #include "kernels/cpu/copy.h"
 #include "kernels/cpu/machine.h"
@@ -269,6 +270,7 @@ DenseWeights pack_winograd(const FilterView& filter, const float* bias) {
   const int64_t padded = padded_outputs(choose_panels(filter.outputs));
   DenseWeights weights{filter.inputs, filter.inputs, choose_panels(padded)};
   weights.packed = Tensor(DataType::float32, {kWinogradPoints, padded, filter.inputs});
+  map_pages_now(weights.packed.data(), weights.packed.byte_size());
   std::vector<float> taps;
   for (const Panel& panel : weights.panels) {
     const int64_t count = filter.inputs * panel.width;
