@@ -29,10 +29,15 @@ class ImageNetwork {
 
  private:
   struct Scratch {
-    RowResizer resizer;
+    /// One for each thread that shares the image.
+    std::vector<RowResizer> resizers{1};
     Tensor input;
+    /// The sizes and offsets whose padding `input` holds. A camera's frames all have the same.
+    std::array<int, 6> padded_for{};
   };
 
+  void write_together(const ImageView& image, const Transform& transform,
+                      const ThreadPool::Team& team, Scratch& scratch) const;
   std::vector<Tensor> run(const ImageView& image, const Transform& transform,
                           const DemandFor& demand_for, Scratch& scratch) const;
 

@@ -73,7 +73,7 @@ plan::Demand Postprocessor::demand(ImageSize input) const {
   const auto scores = [=, this](std::span<const Tensor> outputs) {
     anchors_of(outputs);
     std::vector<plan::ElementRun> runs;
-    for (const Table& table : head_.tables_to_select(outputs)) {
+    for (const Table& table : head_.tables_read_whole(outputs)) {
       table.for_each_run([&](const RowRun& run, int64_t /*first*/, int64_t /*step*/) {
         for (int64_t column = 0; column < table.columns(); ++column) {
           runs.push_back({run.data + column * run.column_stride, run.rows, run.row_stride});
@@ -83,12 +83,11 @@ plan::Demand Postprocessor::demand(ImageSize input) const {
     return runs;
   };
   const auto passing_rows = [=, this](std::span<const Tensor> outputs) {
-    std::vector<Candidate> candidates;
-    head_.select(outputs, anchors_of(outputs), recipe_.selection, candidates);
+    const auto rows = head_.passing_rows(outputs, anchors_of(outputs), recipe_.selection);
     std::vector<plan::ElementRun> runs;
-    for (const Table& table : head_.tables_to_decode(outputs)) {
-      for (const Candidate& candidate : candidates) {
-        const Row row = table[candidate.anchor];
+    for (const Table& table : head_.tables_read_by_row(outputs)) {
+      for (const int64_t index : rows) {
+        const Row row = table[index];
         runs.push_back({row.data, table.columns(), row.stride});
       }
     }

@@ -29,7 +29,8 @@ class Postprocessor {
   Detections operator()(std::span<const Tensor> outputs, const Transform& transform,
                         ImageSize image) const;
 
-  /// What operator() will read of float32 outputs: all the scores, and then the rows that pass.
+  /// What operator() will read of float32 outputs: all the objectness or else all
+  /// the scores, and then the rows that pass.
   plan::Demand demand(ImageSize input) const;
 
  private:

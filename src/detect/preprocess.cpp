@@ -31,6 +31,14 @@ void fill_pixels(float* begin, const float* end, const std::array<float, 3>& pix
   }
 }
 
+std::array<float, 3> scale_of(const InputSpec& spec) {
+  return {1 / spec.divisor[0], 1 / spec.divisor[1], 1 / spec.divisor[2]};
+}
+
+float* picture_row(const Transform& transform, float* input, int64_t y) {
+  return input + 3 * ((transform.offset_y + y) * transform.input.width + transform.offset_x);
+}
+
 }  // namespace
 
 ImageSize padded_size(const InputSpec& spec, ImageSize size) {
@@ -62,28 +70,38 @@ Transform place_image(const InputSpec& spec, ImageSize image) {
   return transform;
 }
 
-void write_input(const ImageView& image, const InputSpec& spec, const Transform& transform,
-                 RowResizer& resizer, float* input) {
-  std::array<float, 3> scale{};
+void write_padding(const InputSpec& spec, const Transform& transform, float* input) {
+  const std::array<float, 3> scale = scale_of(spec);
   std::array<float, 3> padding{};
-  for (int c = 0; c < 3; ++c) {
-    scale[c] = 1 / spec.divisor[c];
-    padding[c] = (spec.pad_value - spec.mean[c]) * scale[c];
+  for (int c = 0; c < 3; ++c) padding[c] = (spec.pad_value - spec.mean[c]) * scale[c];
+  float* written = input;
+  for (int y = 0; y < transform.resized.height; ++y) {
+    float* row = picture_row(transform, input, y);
+    fill_pixels(written, row, padding);
+    written = row + 3 * transform.resized.width;
   }
-  const auto pixel_at = [&](int64_t x, int64_t y) {
-    return input + 3 * (y * transform.input.width + x);
-  };
+  fill_pixels(written, input + int64_t{3} * transform.input.width * transform.input.height,
+              padding);
+}
 
+void write_stripe(const ImageView& image, const InputSpec& spec, const Transform& transform,
+                  RowResizer& resizer, float* input, int stripe, int stripes) {
+  const std::array<float, 3> scale = scale_of(spec);
   const auto [width, height] = transform.resized;
   resizer.start(image, width, height, spec.channels, spec.interpolation);
-  float* written = input;
-  for (int y = 0; y < height; ++y) {
-    float* row = pixel_at(transform.offset_x, transform.offset_y + y);
-    fill_pixels(written, row, padding);
-    row_kernels::normalize(resizer.row(y), spec.mean, scale, row, width);
-    written = row + 3 * width;
+  const auto top_of = [&](int64_t index) {
+    return static_cast<int>(transform.resized.height * index / stripes);
+  };
+  for (int y = top_of(stripe); y < top_of(stripe + 1); ++y) {
+    row_kernels::normalize(resizer.row(y), spec.mean, scale, picture_row(transform, input, y),
+                           width);
   }
-  fill_pixels(written, pixel_at(0, transform.input.height), padding);
+}
+
+void write_input(const ImageView& image, const InputSpec& spec, const Transform& transform,
+                 RowResizer& resizer, float* input) {
+  write_padding(spec, transform, input);
+  write_stripe(image, spec, transform, resizer, input, 0, 1);
 }
 
 }  // namespace boxwright

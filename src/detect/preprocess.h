@@ -32,4 +32,9 @@ Transform place_image(const InputSpec& spec, ImageSize image);
 void write_input(const ImageView& image, const InputSpec& spec, const Transform& transform,
                  RowResizer& resizer, float* input);
 
+/// The parts of write_input(): what lies around the picture, and one of `stripes` runs of its rows.
+void write_padding(const InputSpec& spec, const Transform& transform, float* input);
+void write_stripe(const ImageView& image, const InputSpec& spec, const Transform& transform,
+                  RowResizer& resizer, float* input, int stripe, int stripes);
+
 }  // namespace boxwright

@@ -201,10 +201,10 @@ int64_t BoundHead::select(std::span<const Tensor> outputs, const AnchorGrid& anc
   return dropped;
 }
 
-std::vector<Table> BoundHead::tables_to_select(std::span<const Tensor> outputs) const {
+std::vector<Table> BoundHead::tables_read_whole(std::span<const Tensor> outputs) const {
   std::vector<Table> tables;
   for (const auto* field : {&scores_, &objectness_, &class_ids_}) {
-    if (*field) tables.push_back((*field)->table(outputs));
+    if (*field && !(field == &scores_ && is_gated())) tables.push_back((*field)->table(outputs));
   }
   if (count_position_) {
     const RowRun count{outputs[*count_position_].values<float>().data(), 1, 1, 1};
@@ -213,10 +213,22 @@ std::vector<Table> BoundHead::tables_to_select(std::span<const Tensor> outputs) 
   return tables;
 }
 
-std::vector<Table> BoundHead::tables_to_decode(std::span<const Tensor> outputs) const {
+std::vector<Table> BoundHead::tables_read_by_row(std::span<const Tensor> outputs) const {
   std::vector<Table> tables{boxes_.table(outputs)};
   if (keypoints_) tables.push_back(keypoints_->table(outputs));
+  if (is_gated()) tables.push_back(scores_->table(outputs));
   return tables;
+}
+
+std::vector<int64_t> BoundHead::passing_rows(std::span<const Tensor> outputs,
+                                             const AnchorGrid& anchors,
+                                             const Selection& selection) const {
+  if (is_gated()) return rows_past_gate(spec_, objectness_->table(outputs), selection.threshold);
+  std::vector<Candidate> candidates;
+  select(outputs, anchors, selection, candidates);
+  std::vector<int64_t> rows(candidates.size());
+  std::ranges::transform(candidates, rows.begin(), &Candidate::anchor);
+  return rows;
 }
 
 void BoundHead::decode(std::span<const Tensor> outputs, const AnchorGrid& anchors,

@@ -42,11 +42,15 @@ class BoundHead {
   void decode(std::span<const Tensor> outputs, const AnchorGrid& anchors,
               std::span<const Candidate> candidates, Objects& objects) const;
 
-  /// What each phase reads.
-  std::vector<Table> tables_to_select(std::span<const Tensor> outputs) const;
-  std::vector<Table> tables_to_decode(std::span<const Tensor> outputs) const;
+  /// The two phases read the first tables whole, and of the others only the rows that pass.
+  std::vector<Table> tables_read_whole(std::span<const Tensor> outputs) const;
+  std::vector<Table> tables_read_by_row(std::span<const Tensor> outputs) const;
+  /// Reads only the first tables.
+  std::vector<int64_t> passing_rows(std::span<const Tensor> outputs, const AnchorGrid& anchors,
+                                    const Selection& selection) const;
 
  private:
+  bool is_gated() const { return scores_ && is_gated_by_objectness(spec_); }
   /// Throws unless the fields agree with each other, and returns what they have in common.
   BoundField::Extent measure(std::span<const Shape> shapes) const;
   int64_t count_classes(std::span<const Shape> shapes) const;

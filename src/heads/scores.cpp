@@ -101,7 +101,19 @@ class ClassScorer {
   float floor_;
 };
 
+RowTest gate_test(const HeadSpec& spec, float threshold) {
+  return {.floor = raw_floor(spec.objectness->activation, threshold)};
+}
+
 }  // namespace
+
+std::vector<int64_t> rows_past_gate(const HeadSpec& spec, const Table& objectness,
+                                    float threshold) {
+  std::vector<int64_t> rows;
+  for_each_passing(objectness, gate_test(spec, threshold),
+                   [&](int64_t row) { rows.push_back(row); });
+  return rows;
+}
 
 void score_anchors(const HeadSpec& spec, const Table& scores, const Table* objectness,
                    float threshold, std::vector<Candidate>& candidates) {
@@ -111,11 +123,8 @@ void score_anchors(const HeadSpec& spec, const Table& scores, const Table* objec
         objectness == nullptr ? 1 : activate(spec.objectness->activation, (*objectness)[anchor][0]);
     scorer.score(anchor, scores[anchor], factor, candidates);
   };
-  // Neither factor exceeds 1, so either can rule a row out. Plain objectness rules out nearly all
-  // with one column. A weighted one may be centerness, which is high all over an image.
-  if (objectness != nullptr && !spec.objectness->weight) {
-    for_each_passing(*objectness, {.floor = raw_floor(spec.objectness->activation, threshold)},
-                     score);
+  if (is_gated_by_objectness(spec)) {
+    for_each_passing(*objectness, gate_test(spec, threshold), score);
   } else {
     for_each_passing(scores, scorer.test(), score);
   }

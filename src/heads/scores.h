@@ -35,6 +35,15 @@ inline float activate(ScoreActivation activation, float value) {
   return activation == ScoreActivation::sigmoid ? sigmoid(value) : value;
 }
 
+/// Neither objectness nor a class score exceeds 1, so either can rule a row out. Plain objectness
+/// rules out nearly all with one column. A weighted one may be centerness, which is high all over.
+inline bool is_gated_by_objectness(const HeadSpec& spec) {
+  return spec.objectness && !spec.objectness->weight;
+}
+
+/// The rows whose class scores score_anchors() reads, in a head that is gated by objectness.
+std::vector<int64_t> rows_past_gate(const HeadSpec& spec, const Table& objectness, float threshold);
+
 /// Appends, in no particular order, the anchors and classes that score above `threshold`.
 /// `objectness` is null if the head has none.
 void score_anchors(const HeadSpec& spec, const Table& scores, const Table* objectness,

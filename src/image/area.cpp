@@ -87,8 +87,11 @@ const float* AreaAverager::line(int y) {
   } else {
     std::memcpy(padded_row_.data(), row_of(source_, y), source_.width * pixel_bytes);
   }
-  row_kernels::sum_columns(padded_row_.data(), pixel_bytes, offsets_.data(), weights_.data(), taps_,
-                           line_.data(), offsets_.size());
+  const uint8_t* ahead = source_.order == PixelOrder::nv12
+                             ? padded_row_.data()
+                             : row_of(source_, std::min(y + 1, source_.height - 1));
+  row_kernels::sum_columns(padded_row_.data(), ahead, pixel_bytes, offsets_.data(), weights_.data(),
+                           taps_, line_.data(), offsets_.size());
   return line_.data();
 }
 

@@ -64,8 +64,8 @@ void blend_rows(const int16_t* top, const int16_t* bottom, int16_t top_weight,
 
 using Sums = hn::CappedTag<float, kSamples * kPixelMultiple>;
 
-void sum_columns(const uint8_t* row, int bytes_per_pixel, const int* offsets, const float* weights,
-                 int taps, float* out, size_t pixels) {
+void sum_columns(const uint8_t* row, [[maybe_unused]] const uint8_t* ahead, int bytes_per_pixel,
+                 const int* offsets, const float* weights, int taps, float* out, size_t pixels) {
   const size_t samples = pixels * kSamples;
 #if HWY_TARGET == HWY_SCALAR
   for (size_t i = 0; i < samples; ++i) {
@@ -100,6 +100,7 @@ void sum_columns(const uint8_t* row, int bytes_per_pixel, const int* offsets, co
       const float* tap_weights = weights + first_tap * samples + first * kSamples;
       float* sums = out + first * kSamples;
       for (size_t i = 0; i < count * kSamples; i += hn::Lanes(d)) {
+        __builtin_prefetch(ahead + offsets[first + i / kSamples]);
         const auto window = hn::Load(d8, windows + i * sizeof(float));
         auto sum = first_tap == 0 ? hn::Zero(d) : hn::LoadU(d, sums + i);
 #pragma GCC unroll 4
@@ -249,9 +250,10 @@ void blend_rows(const int16_t* top, const int16_t* bottom, int16_t top_weight,
 }
 
 HWY_EXPORT(sum_columns);
-void sum_columns(const uint8_t* row, int bytes_per_pixel, const int* offsets, const float* weights,
-                 int taps, float* out, size_t pixels) {
-  HWY_DYNAMIC_DISPATCH(sum_columns)(row, bytes_per_pixel, offsets, weights, taps, out, pixels);
+void sum_columns(const uint8_t* row, const uint8_t* ahead, int bytes_per_pixel, const int* offsets,
+                 const float* weights, int taps, float* out, size_t pixels) {
+  HWY_DYNAMIC_DISPATCH(sum_columns)(row, ahead, bytes_per_pixel, offsets, weights, taps, out,
+                                    pixels);
 }
 
 HWY_EXPORT(add_row);

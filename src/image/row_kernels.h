@@ -25,9 +25,10 @@ void blend_rows(const int16_t* top, const int16_t* bottom, int16_t top_weight,
 inline constexpr int kWindowBytes = 16;
 
 /// The horizontal pass of an area average. Result pixel x is the weighted sum, from left to right,
-/// of the `taps` pixels at `row + offsets[x]`. Weights are by tap, pixel and sample.
-void sum_columns(const uint8_t* row, int bytes_per_pixel, const int* offsets, const float* weights,
-                 int taps, float* out, size_t pixels);
+/// of the `taps` pixels at `row + offsets[x]`. Weights are by tap, pixel and sample. The same
+/// offsets from `ahead` are fetched meanwhile, since a frame is seldom in the cache.
+void sum_columns(const uint8_t* row, const uint8_t* ahead, int bytes_per_pixel, const int* offsets,
+                 const float* weights, int taps, float* out, size_t pixels);
 
 /// sums += line * weight, with the product rounded first.
 void add_row(const float* line, float weight, float* sums, size_t pixels);

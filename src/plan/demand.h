@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "boxwright/tensor.h"
+#include "core/thread_pool.h"
 
 namespace boxwright::plan {
 
@@ -36,6 +37,8 @@ struct Demand {
   Chooser then;
   /// In the first input: a letterbox's bars above and below the picture. At most two.
   std::vector<Padding> padding;
+  /// If set, the inputs hold nothing until this has been called with the threads of the run.
+  std::function<void(const ThreadPool::Team&)> fill_inputs;
 };
 
 }  // namespace boxwright::plan

@@ -111,6 +111,7 @@ std::vector<Tensor> Plan::run(std::span<const TensorView> inputs, Workspace& wor
       results.emplace_back(type.element, *type.shape);
     }
     workspace.bind(program_, inputs, results, team.size());
+    if (demand != nullptr && demand->fill_inputs) demand->fill_inputs(team);
     workspace.repeats.clear();
     if (demand != nullptr && !demand->padding.empty())
       workspace.repeats = find_repeating_rows(program_, demand->padding);

@@ -31,3 +31,14 @@ def test_detections_keep_every_bit(shared, name, conf, threads):
             np.testing.assert_array_equal(getattr(got, field), getattr(want, field))
         boxes += len(want.xyxy)
     assert boxes > 0
+
+
+def test_bars_are_redrawn_when_the_picture_changes_shape(shared):
+    (model,) = (shared / "models" / "yolox-nano").glob("*.onnx")
+    photo = bw.read_image(next((shared / "images").glob("street_bus.*")))
+    reused = bw.Detector(model, recipe="yolox-nano", threads=3)
+    for size in [(600, 600), (600, 300), (600, 300), (300, 600), (600, 590)]:
+        frame = cv2.resize(photo, size)
+        got, want = reused(frame), bw.Detector(model, recipe="yolox-nano", threads=1)(frame)
+        assert len(want.xyxy) > 0
+        np.testing.assert_array_equal(got.xyxy, want.xyxy)
