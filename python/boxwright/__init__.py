@@ -1,10 +1,12 @@
 """A compiler and runtime for object detectors: a model and an image in, boxes out."""
 
 from boxwright import _native, ops, ssd
-from boxwright._detector import Detections, Detector
+from boxwright._detections import Detections
+from boxwright._detector import Detector
 from boxwright._errors import Error
 from boxwright._images import read_image
 from boxwright._optimize import OptimizeReport, optimize
+from boxwright._plot import Plot
 from boxwright._session import InferenceSession, TensorInfo
 
 __version__: str = _native.version
@@ -15,6 +17,7 @@ __all__ = [
     "Error",
     "InferenceSession",
     "OptimizeReport",
+    "Plot",
     "TensorInfo",
     "ops",
     "optimize",

@@ -5,48 +5,37 @@ from __future__ import annotations
 import os
 from collections.abc import Generator, Iterable
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
 from boxwright import _native
+from boxwright._detections import Detections
 from boxwright._errors import InputError, InputTypeError, checking_types
 from boxwright._images import Frame, Picture, PixelOrder, Source, check_pixel_order, picture_of
 from boxwright._in_order import map_in_order
+from boxwright._pickling import origin_of, restore, state_of, watching_reads
+from boxwright._plot import SourceLink
 from boxwright._runner import Runner, SupportsRun
 
 AnySource = TypeVar("AnySource", bound=Source)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Detections:
-    """The objects in one image, best score first, in pixels of the upright image."""
+class _Job(NamedTuple):
+    picture: Picture | _native.DecodedImage
+    source: SourceLink
 
-    xyxy: NDArray[np.float32]
-    """(N, 4): left, top, right, bottom."""
-    confidence: NDArray[np.float32]
-    """(N,)"""
-    class_id: NDArray[np.int64]
-    """(N,), counting real classes from 0: background is not a class."""
-    labels: list[str]
-    keypoints: NDArray[np.float32] | None = None
-    """(N, K, 2), if the model has keypoints."""
-    keypoint_confidence: NDArray[np.float32] | None = None
-    """(N, K), if the model scores its keypoints."""
-    image_size: tuple[int, int]
-    """Width and height."""
-    dropped_candidates: int = 0
-    """Boxes that passed `conf` but exceeded the recipe's `max_candidates`, so never met NMS."""
 
-    def __len__(self) -> int:
-        return len(self.xyxy)
+def _job_for(source: Source, pixel_order: PixelOrder, *, copy: bool = False) -> _Job:
+    return _Job(picture_of(source, pixel_order, copy=copy), SourceLink(source, pixel_order))
 
 
 class Detector:
     """A model with its preprocessing and head. Many threads may share one.
+
+    A pickle holds the options and the content of the model's and the recipe's files, so it loads in
+    any process on any machine.
 
     Args:
         model: A model file, a folder with a cascade's networks, or the name of a published model,
@@ -92,14 +81,17 @@ class Detector:
             raise InputError("classes is empty; pass None to keep every class")
         # The native detector only borrows it.
         self._runner = None if runner is None else Runner(runner)
-        with checking_types(
-            model=model,
-            recipe=recipe,
-            conf=conf,
-            iou=iou,
-            max_det=max_det,
-            imgsz=imgsz,
-            threads=threads,
+        with (
+            watching_reads() as files,
+            checking_types(
+                model=model,
+                recipe=recipe,
+                conf=conf,
+                iou=iou,
+                max_det=max_det,
+                imgsz=imgsz,
+                threads=threads,
+            ),
         ):
             self._native = _native.Detector(
                 model or "",
@@ -114,6 +106,20 @@ class Detector:
                 bool(reduced_decode),
                 self._runner,
             )
+        if runner is None and not os.path.exists(model or ""):
+            # It is a published model, or the one that an XML recipe names. Copies need no search.
+            recipe = recipe or _native.published_recipe(model or "")
+            model = next(name for name in files if name != os.path.abspath(recipe))
+        self._origin = origin_of(Detector, locals() | {"classes": wanted or None}, files)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return state_of(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        restore(self, Detector, state)
+
+    def __repr__(self) -> str:
+        return self._origin.describe(Detector, type(self).__name__)
 
     @property
     def labels(self) -> list[str]:
@@ -144,7 +150,7 @@ class Detector:
         """
         check_pixel_order(pixel_order)
         if not isinstance(source, list | tuple):
-            return self._detect(picture_of(source, pixel_order))
+            return self._detect(_job_for(source, pixel_order))
         threads = min(self._native.threads(), len(source))
         return list(self._detect_each(source, pixel_order, threads, copy=False))
 
@@ -170,14 +176,14 @@ class Detector:
     def _detect_each(
         self, sources: Iterable[Source], pixel_order: PixelOrder, threads: int, *, copy: bool
     ) -> Generator[Detections, None, None]:
-        pictures = (picture_of(source, pixel_order, copy=copy) for source in sources)
+        jobs = (_job_for(source, pixel_order, copy=copy) for source in sources)
         if threads <= 1:
-            yield from map(self._detect, pictures)
+            yield from map(self._detect, jobs)
         elif self._runner is None:
-            yield from map_in_order(partial(self._detect, solo=True), pictures, threads)
+            yield from map_in_order(partial(self._detect, solo=True), jobs, threads)
         else:
             # A runner may be bound to the caller's thread, so only decoding leaves it.
-            with closing(map_in_order(self._decode, pictures, threads)) as decoded:
+            with closing(map_in_order(self._decode_job, jobs, threads)) as decoded:
                 yield from map(self._detect, decoded)
 
     def _decode(self, picture: Picture | _native.DecodedImage) -> Frame | _native.DecodedImage:
@@ -187,9 +193,14 @@ class Detector:
             return self._native.read(picture)
         return picture
 
-    def _detect(self, picture: Picture | _native.DecodedImage, solo: bool = False) -> Detections:
+    def _decode_job(self, job: _Job) -> _Job:
+        return _Job(self._decode(job.picture), job.source)
+
+    def _detect(self, job: _Job, solo: bool = False) -> Detections:
         """With `solo`, the detector's own threads stay asleep."""
-        decoded = self._decode(picture)
+        decoded = self._decode(job.picture)
         if isinstance(decoded, Frame):
-            return Detections(**self._native.detect_pixels(*decoded, solo))
-        return Detections(**self._native.detect_decoded(decoded, solo))
+            fields = self._native.detect_pixels(*decoded, solo)
+        else:
+            fields = self._native.detect_decoded(decoded, solo)
+        return Detections(**fields)._linked_to(job.source)

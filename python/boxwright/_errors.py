@@ -16,6 +16,10 @@ class InputTypeError(Error, TypeError):
     """An argument is of the wrong kind."""
 
 
+class InputIndexError(Error, IndexError):
+    """A position or a mask does not fit."""
+
+
 class UnsupportedError(Error, ValueError):
     """Something is well formed, but needs what boxwright lacks."""
 

@@ -62,6 +62,14 @@ def picture_of(source: Source, pixel_order: PixelOrder, *, copy: bool = False) -
     )
 
 
+def frame_of(source: Source, pixel_order: PixelOrder) -> Frame:
+    """Decodes a file at its full size."""
+    picture = picture_of(source, pixel_order)
+    if isinstance(picture, Frame):
+        return picture
+    return Frame(read_image(picture), _native.PixelOrder.rgb)
+
+
 def _from_pil(image: PIL.Image.Image) -> Pixels:
     from PIL import ImageOps
 

@@ -1,6 +1,7 @@
 import enum
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +23,11 @@ class PixelOrder(enum.Enum):
     nv12 = 5
 
 class DecodedImage: ...
+
+class ReadObserver:
+    def __init__(self, callback: Callable[[Path], None], /) -> None: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *error: object) -> None: ...
 
 class Session:
     def __init__(
@@ -84,8 +90,22 @@ def optimize(
 ) -> dict[str, Any]: ...
 def read_image(path: _Path, /) -> NDArray[np.uint8]: ...
 def decode_image(encoded: bytes, /) -> NDArray[np.uint8]: ...
+def write_image(path: _Path, pixels: NDArray[np.uint8], /) -> None: ...
+def encode_png(pixels: NDArray[np.uint8], /) -> bytes: ...
+def draw(
+    pixels: NDArray[np.uint8],
+    order: PixelOrder,
+    xyxy: Sequence[Sequence[float]],
+    confidence: Sequence[float],
+    class_id: Sequence[int],
+    labels: Sequence[str],
+    keypoints: Sequence[Sequence[float]],
+    keypoint_confidence: Sequence[float],
+    /,
+) -> NDArray[np.uint8]: ...
+def published_recipe(model: _Path, /) -> str: ...
 def resize(
-    pixels: NDArray[np.uint8], width: int, height: int, area: bool, order: PixelOrder = ..., /
+    pixels: NDArray[np.uint8], width: int, height: int, area: bool, order: PixelOrder = ...
 ) -> NDArray[np.uint8]: ...
 def supported_operators() -> list[str]: ...
 def nms(
@@ -97,6 +117,18 @@ def batched_nms(
 def border_align(
     input: NDArray[Any], boxes: NDArray[Any], pool_size: int, threads: int, /
 ) -> NDArray[Any]: ...
+def border_align_forward(
+    input: object, boxes: object, pool_size: int, output: object, argmax: object, threads: int, /
+) -> None: ...
+def border_align_backward(
+    grad_output: object,
+    boxes: object,
+    argmax: object,
+    pool_size: int,
+    grad_input: object,
+    threads: int,
+    /,
+) -> None: ...
 def border_align_nodes(
     input_shape: Sequence[int], box_count: int, pool_size: int, is_double: bool, /
 ) -> list[tuple[str, list[int | NDArray[Any]], dict[str, int | list[int]], int, list[int]]]: ...

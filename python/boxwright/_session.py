@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from boxwright import _native
 from boxwright._errors import InputError, InputTypeError, UnsupportedError, checking_types
+from boxwright._pickling import origin_of, restore, state_of, watching_reads
 
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
 
@@ -40,6 +41,8 @@ def _describe(name: str, dtype: str, shape: list[int] | None, dim_names: list[st
 class InferenceSession:
     """Runs a network: tensors in, tensors out. Many threads may share one session.
 
+    A pickle holds the content of the model's files, so it loads in any process on any machine.
+
     Args:
         path: A model file.
         threads: Threads that share one run; 0 means one per CPU.
@@ -59,11 +62,22 @@ class InferenceSession:
             raise InputTypeError(f"expected the path of a model, got {type(path).__name__}")
         self._path = os.fspath(path)
         with checking_types(threads=threads, outputs=outputs, inputs=inputs):
-            self._native = _native.Session(
-                path, threads, name_list(outputs, "outputs"), name_list(inputs, "inputs")
-            )
+            outputs = name_list(outputs, "outputs") or None
+            inputs = name_list(inputs, "inputs") or None
+            with watching_reads() as files:
+                self._native = _native.Session(path, threads, outputs or [], inputs or [])
+        self._origin = origin_of(InferenceSession, locals(), files)
         self._input_types = {name: dtype for name, dtype, _, _ in self._native.inputs()}
         self._output_positions = {port[0]: i for i, port in enumerate(self._native.outputs())}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return state_of(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        restore(self, InferenceSession, state)
+
+    def __repr__(self) -> str:
+        return self._origin.describe(InferenceSession, type(self).__name__)
 
     def get_inputs(self) -> list[TensorInfo]:
         """The tensors that `run` needs. Weights are not among them."""

@@ -13,6 +13,8 @@ namespace boxwright::python {
 namespace nb = nanobind;
 
 void bind_session(nb::module_& module);
+void bind_files(nb::module_& module);
+void bind_images(nb::module_& module);
 void bind_detector(nb::module_& module);
 void bind_simd(nb::module_& module);
 void bind_ssd(nb::module_& module);

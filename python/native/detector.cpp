@@ -7,43 +7,13 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
-#include "core/error.h"
-#include "core/limits.h"
 #include "core/thread_pool.h"
 #include "detect/engine.h"
-#include "image/resize.h"
-#include "image/view.h"
+#include "images.h"
 #include "runner.h"
 
 namespace boxwright::python {
 namespace {
-
-/// Height x width x channels. The Python side sees to it that each row is contiguous.
-using Pixels = nb::ndarray<const uint8_t, nb::ndim<3>, nb::device::cpu>;
-
-ImageView image_view_of(const Pixels& pixels, PixelOrder order) {
-  limits::kImageSide.check(std::max(pixels.shape(0), pixels.shape(1)), "the image");
-  if (std::cmp_not_equal(pixels.shape(2), bytes_per_pixel(order))) {
-    fail("the image has {} channels, which its pixel order does not", pixels.shape(2));
-  }
-  // NV12's rows of U and V lie under those of Y.
-  const size_t height = order == PixelOrder::nv12 ? pixels.shape(0) / 3 * 2 : pixels.shape(0);
-  return {pixels.data(), static_cast<int>(pixels.shape(1)), static_cast<int>(height), order,
-          pixels.stride(0)};
-}
-
-/// Hands a vector's storage to NumPy as an array of T.
-template <class T, class Element>
-nb::object to_array(std::vector<Element> values, std::initializer_list<size_t> shape) {
-  values.reserve(1);  // An empty array still needs an address.
-  const auto [kept, owner] = keep_alive(std::move(values));
-  return nb::cast(nb::ndarray<nb::numpy, T>(kept->data(), shape, owner));
-}
-
-nb::object pixels_of(Image image) {
-  return to_array<uint8_t>(std::move(image.pixels), {static_cast<size_t>(image.height),
-                                                     static_cast<size_t>(image.width), 3});
-}
 
 nb::list to_strs(const std::vector<std::string>& texts) {
   nb::list list;
@@ -70,10 +40,6 @@ nb::dict fields_of(Detections found) {
   fields["image_size"] = nb::make_tuple(found.image_width, found.image_height);
   fields["dropped_candidates"] = found.dropped_candidates;
   return fields;
-}
-
-std::span<const std::byte> bytes_of(const nb::bytes& encoded) {
-  return {static_cast<const std::byte*>(encoded.data()), encoded.size()};
 }
 
 template <class Picture>
@@ -103,14 +69,6 @@ void construct_detector(Engine* self, const std::filesystem::path& model,
 
 void bind_detector(nb::module_& module) {
   using namespace nb::literals;
-  nb::enum_<PixelOrder>(module, "PixelOrder")
-      .value("rgb", PixelOrder::rgb)
-      .value("bgr", PixelOrder::bgr)
-      .value("rgba", PixelOrder::rgba)
-      .value("bgra", PixelOrder::bgra)
-      .value("grey", PixelOrder::grey)
-      .value("nv12", PixelOrder::nv12);
-
   const nb::class_<DecodedImage> opaque(module, "DecodedImage");
   nb::class_<Engine>(module, "Detector")
       .def("__init__", construct_detector, "model"_a, "recipe"_a, "conf"_a.none(), "iou"_a.none(),
@@ -132,22 +90,6 @@ void bind_detector(nb::module_& module) {
            [](const Engine& self, const Pixels& pixels, PixelOrder order, bool solo) {
              return detect_objects(self, image_view_of(pixels, order), solo);
            });
-
-  module.def("read_image", [](const std::filesystem::path& path) {
-    return pixels_of(without_gil([&] { return read_image(path); }));
-  });
-  module.def("decode_image", [](const nb::bytes& encoded) {
-    const auto bytes = bytes_of(encoded);
-    return pixels_of(without_gil([&] { return decode_image(bytes); }));
-  });
-  module.def(
-      "resize",
-      [](const nb::ndarray<const uint8_t, nb::ndim<3>, nb::c_contig, nb::device::cpu>& pixels,
-         int width, int height, bool area, PixelOrder order) {
-        return pixels_of(resize_image(image_view_of(Pixels(pixels), order), width, height,
-                                      area ? Interpolation::area : Interpolation::linear));
-      },
-      "pixels"_a, "width"_a, "height"_a, "area"_a, "order"_a = PixelOrder::rgb);
 }
 
 }  // namespace boxwright::python

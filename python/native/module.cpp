@@ -32,6 +32,8 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(translate_error);
   module.attr("version") = to_str(boxwright::version());
   bind_session(module);
+  bind_files(module);
+  bind_images(module);
   bind_detector(module);
   bind_simd(module);
   bind_ssd(module);

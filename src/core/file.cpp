@@ -11,22 +11,17 @@
 #include "core/staged_file.h"
 
 namespace boxwright {
-namespace {
 
 namespace fs = std::filesystem;
 
-thread_local std::set<FileId>* noted_files = nullptr;
-
-}  // namespace
-
 std::vector<std::byte> read_file(const fs::path& path, const Limit& size_limit) {
+  ReadObserver::notify(path);
   return with_context(path.native(), [&] {
     const Descriptor file(path, O_RDONLY, "open");
     struct stat status{};
     if (::fstat(file.number(), &status) != 0) fail_with_errno("read");
     if (S_ISDIR(status.st_mode)) fail(ErrorKind::io, "is a folder, not a file");
     size_limit.check(status.st_size, "the file");
-    if (noted_files != nullptr) noted_files->emplace(status.st_dev, status.st_ino);
 
     // The spare byte lets the read that finds the end do so without growing the buffer.
     std::vector<std::byte> content;
@@ -48,9 +43,11 @@ std::vector<std::byte> read_file(const fs::path& path, const Limit& size_limit) 
   });
 }
 
-FilesRead::FilesRead() { noted_files = &ids_; }
-
-FilesRead::~FilesRead() { noted_files = nullptr; }
+FilesRead::FilesRead()
+    : observer_([this](const fs::path& path) {
+        struct stat status{};
+        if (::stat(path.c_str(), &status) == 0) ids_.emplace(status.st_dev, status.st_ino);
+      }) {}
 
 void write_file(const fs::path& path, std::span<const std::byte> content) {
   write_file_in_pieces(path, {&content, 1});

@@ -10,6 +10,7 @@
 
 #include "core/descriptor.h"
 #include "core/limits.h"
+#include "core/read_observer.h"
 
 namespace boxwright {
 
@@ -21,14 +22,12 @@ std::vector<std::byte> read_file(const std::filesystem::path& path, const Limit&
 class FilesRead {
  public:
   FilesRead();
-  FilesRead(const FilesRead&) = delete;
-  FilesRead& operator=(const FilesRead&) = delete;
-  ~FilesRead();
 
   const std::set<FileId>& ids() const { return ids_; }
 
  private:
   std::set<FileId> ids_;
+  ReadObserver observer_;
 };
 
 /// Writes through a temporary file, so that `path` holds either its old content or all of the new.

@@ -2,11 +2,14 @@
 
 import json
 import os
+import pickle
 import zipfile
 
 import numpy as np
 import pytest
 from PIL import Image
+
+import boxwright as bw
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +72,13 @@ def test_a_download_with_another_hash_is_refused_and_leaves_nothing(command, bla
     assert result.returncode == 1
     assert "SHA-256" in result.stderr
     assert list((tmp_path / "cache").iterdir()) == []
+
+
+def test_a_pickle_carries_it_to_a_machine_that_cannot_fetch_it(cache, blank, tmp_path, monkeypatch):
+    monkeypatch.setenv("BOXWRIGHT_CACHE", str(cache))
+    detector = bw.Detector(conf=1e-4)
+    pickled = pickle.dumps(detector)
+    for name, value in offline(tmp_path / "empty", tmp_path).items():
+        monkeypatch.setenv(name, value)
+    assert len(detector(blank)) > 0
+    assert pickle.loads(pickled)(blank) == detector(blank)

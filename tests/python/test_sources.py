@@ -7,43 +7,12 @@ import threading
 
 import cv2
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 from PIL import Image
 
 import boxwright as bw
-
-# Scores each 8x8 cell by its mean red. The box is the cell, and the keypoint its centre.
-NETWORK = """
-<ir_version: 8, opset_import: ["" : 17]>
-network (float[1, 3, {0}, {0}] image) => (float[1, ?, 7] cells) <int64[3] rows = {{1, -1, 7}}> {{
-    maps = Conv <strides = [8, 8]> (image, weights)
-    pixels = Transpose <perm = [0, 2, 3, 1]> (maps)
-    cells = Reshape (pixels, rows)
-}}
-"""
-RECIPE = """
-version = 1
-input = {{ {0}, channels = "rgb", divisor = 255 }}
-nms.conf = 0.5
-
-[head]
-anchors = {{ kind = "grid", strides = [8] }}
-boxes = {{ output = 0, columns = [0, 4], coding = "center-size" }}
-keypoints = {{ output = 0, columns = [4, 6], count = 1 }}
-scores = {{ output = 0, columns = [6, 7] }}
-"""
-
-
-def save_model(path, side=64, placement='resize = "letterbox"'):
-    weights = np.zeros((7, 3, 8, 8), np.float32)
-    weights[6, 0] = 1 / 64
-    model = onnx.parser.parse_model(NETWORK.format(side))
-    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
-    onnx.save(model, path)
-    path.with_suffix(".toml").write_text(RECIPE.format(placement))
-    return path
+from red_finder import save_model
 
 
 @pytest.fixture

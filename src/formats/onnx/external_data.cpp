@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/limits.h"
+#include "core/read_observer.h"
 #include "core/shape.h"
 
 namespace boxwright::onnx {
@@ -77,6 +78,7 @@ Tensor ExternalData::read(const ExternalRange& range, DataType type, const Shape
          range.location, file_size, bytes, range.offset);
   }
   files_.insert(file);
+  ReadObserver::notify(model_.parent_path() / range.location);
   bytes_read_ += bytes;
   limits::kExternalDataBytes.check(bytes_read_, "the model's external data");
 

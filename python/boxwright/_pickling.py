@@ -1,0 +1,127 @@
+"""Pickles what was loaded from files as those files' contents and the arguments of the load."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import stat
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from boxwright import _native
+from boxwright._errors import FileError
+
+
+class FileVersion(NamedTuple):
+    """A file as it was when it was read."""
+
+    path: Path
+    stamp: tuple[int, ...] | None
+
+    @classmethod
+    def of(cls, path: Path) -> FileVersion:
+        try:
+            now = path.stat()
+        except OSError:
+            return cls(path, None)
+        stamp = now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns
+        return cls(path, stamp if stat.S_ISREG(now.st_mode) else None)
+
+    def read(self) -> bytes:
+        if self.stamp is None:
+            raise FileError(f"{self.path}: a model that came through a pipe cannot be pickled")
+        try:
+            content = self.path.read_bytes()
+        except OSError as error:
+            raise FileError(f"{self.path}: cannot read it to pickle it: {error.strerror}") from None
+        if FileVersion.of(self.path) != self:
+            raise FileError(
+                f"{self.path}: has changed since it was loaded; load it again to pickle it"
+            )
+        return content
+
+
+@dataclass(frozen=True)
+class Origin:
+    """All that it takes to load something again."""
+
+    options: dict[str, Any]
+    """The constructor's arguments that are no paths."""
+    paths: dict[str, str]
+    """Those that are, made absolute."""
+    files: Mapping[str, FileVersion | bytes]
+    """By absolute path. Contents are read only for a pickle, and kept only from one."""
+
+    def with_contents(self) -> Origin:
+        files = {name: x if isinstance(x, bytes) else x.read() for name, x in self.files.items()}
+        return replace(self, files=files)
+
+    def with_options(self, **options: Any) -> Origin:
+        return replace(self, options=self.options | options)
+
+    def describe(self, kind: type[Any], name: str) -> str:
+        """The call of the constructor, without the arguments that have their defaults."""
+        arguments = self.options | self.paths
+        shown = [
+            f"{key}={arguments[key]!r}" if x.kind is x.KEYWORD_ONLY else repr(arguments[key])
+            for key, x in inspect.signature(kind).parameters.items()
+            if repr(arguments[key]) != repr(x.default)
+        ]
+        return f"{name}({', '.join(shown)})"
+
+    def load(self, target: Any, kind: type[Any]) -> None:
+        """Calls the constructor of `kind` on a temporary copy of the files, in the same layout."""
+        with tempfile.TemporaryDirectory(prefix="boxwright-") as root:
+            for name, content in self.files.items():
+                file = Path(root + name)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(content if isinstance(content, bytes) else content.read())
+            paths = {argument: root + path for argument, path in self.paths.items()}
+            kind.__init__(target, **self.options, **paths)
+        target._origin = self
+
+
+@contextmanager
+def watching_reads() -> Iterator[dict[str, FileVersion]]:
+    """Collects the files that the native module reads on this thread."""
+    files: dict[str, FileVersion] = {}
+
+    def note(path: Path) -> None:
+        files[os.path.abspath(path)] = FileVersion.of(path.absolute())
+
+    with _native.ReadObserver(note):
+        yield files
+    for name, (path, _) in list(files.items()):
+        # A download's scratch, or an attempt that failed and did not matter.
+        if not path.exists() or path.is_dir():
+            del files[name]
+
+
+def origin_of(
+    kind: type[Any], variables: Mapping[str, Any], files: Mapping[str, FileVersion]
+) -> Origin:
+    """Takes the arguments of `kind` from its constructor's variables. The first is the model."""
+    options, paths = {}, {}
+    for position, name in enumerate(inspect.signature(kind).parameters):
+        value = variables[name]
+        is_path = isinstance(value, str | os.PathLike) and value != ""
+        if is_path and (position == 0 or os.path.abspath(value) in files):
+            paths[name] = os.path.abspath(value)
+        else:
+            options[name] = value.copy() if isinstance(value, list) else value
+    return Origin(options, paths, files)
+
+
+def state_of(loaded: Any) -> dict[str, Any]:
+    """For `__getstate__`: what a subclass or the user has added is kept."""
+    state = {name: x for name, x in vars(loaded).items() if name not in ("_native", "_runner")}
+    return state | {"_origin": loaded._origin.with_contents()}
+
+
+def restore(target: Any, kind: type[Any], state: dict[str, Any]) -> None:
+    state["_origin"].load(target, kind)
+    vars(target).update(state)

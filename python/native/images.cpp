@@ -1,0 +1,94 @@
+#include "images.h"
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "boxwright/draw.h"
+#include "core/error.h"
+#include "core/limits.h"
+#include "image/codecs.h"
+#include "image/resize.h"
+#include "image/view.h"
+
+namespace boxwright::python {
+namespace {
+
+nb::object pixels_of(Image image) {
+  return to_array<uint8_t>(std::move(image.pixels), {static_cast<size_t>(image.height),
+                                                     static_cast<size_t>(image.width), 3});
+}
+
+nb::object draw_on_copy(const Pixels& pixels, PixelOrder order,
+                        std::vector<std::array<float, 4>> xyxy, std::vector<float> confidence,
+                        std::vector<int64_t> class_id, std::vector<std::string> labels,
+                        std::vector<std::array<float, 2>> keypoints,
+                        std::vector<float> keypoint_confidence) {
+  const auto keypoint_count = static_cast<int>(xyxy.empty() ? 0 : keypoints.size() / xyxy.size());
+  const Detections found{.xyxy = std::move(xyxy),
+                         .confidence = std::move(confidence),
+                         .class_id = std::move(class_id),
+                         .labels = std::move(labels),
+                         .keypoint_count = keypoint_count,
+                         .keypoints = std::move(keypoints),
+                         .keypoint_confidence = std::move(keypoint_confidence)};
+  const ImageView view = image_view_of(pixels, order);
+  return pixels_of(without_gil([&] {
+    Image image = to_rgb(view);
+    draw_detections(image, found);
+    return image;
+  }));
+}
+
+}  // namespace
+
+ImageView image_view_of(const Pixels& pixels, PixelOrder order) {
+  limits::kImageSide.check(std::max(pixels.shape(0), pixels.shape(1)), "the image");
+  if (std::cmp_not_equal(pixels.shape(2), bytes_per_pixel(order))) {
+    fail("the image has {} channels, which its pixel order does not", pixels.shape(2));
+  }
+  // NV12's rows of U and V lie under those of Y.
+  const size_t height = order == PixelOrder::nv12 ? pixels.shape(0) / 3 * 2 : pixels.shape(0);
+  return {pixels.data(), static_cast<int>(pixels.shape(1)), static_cast<int>(height), order,
+          pixels.stride(0)};
+}
+
+void bind_images(nb::module_& module) {
+  using namespace nb::literals;
+  nb::enum_<PixelOrder>(module, "PixelOrder")
+      .value("rgb", PixelOrder::rgb)
+      .value("bgr", PixelOrder::bgr)
+      .value("rgba", PixelOrder::rgba)
+      .value("bgra", PixelOrder::bgra)
+      .value("grey", PixelOrder::grey)
+      .value("nv12", PixelOrder::nv12);
+
+  module.def("read_image", [](const std::filesystem::path& path) {
+    return pixels_of(without_gil([&] { return read_image(path); }));
+  });
+  module.def("decode_image", [](const nb::bytes& encoded) {
+    const auto bytes = bytes_of(encoded);
+    return pixels_of(without_gil([&] { return decode_image(bytes); }));
+  });
+  module.def("write_image", [](const std::filesystem::path& path, const Pixels& pixels) {
+    const ImageView view = image_view_of(pixels, PixelOrder::rgb);
+    without_gil([&] { write_image(path, to_rgb(view)); });
+  });
+  module.def("encode_png", [](const Pixels& pixels) {
+    const ImageView view = image_view_of(pixels, PixelOrder::rgb);
+    const auto encoded = without_gil([&] { return encode_png(to_rgb(view)); });
+    return nb::bytes(encoded.data(), encoded.size());
+  });
+  module.def(
+      "resize",
+      [](const nb::ndarray<const uint8_t, nb::ndim<3>, nb::c_contig, nb::device::cpu>& pixels,
+         int width, int height, bool area, PixelOrder order) {
+        return pixels_of(resize_image(image_view_of(Pixels(pixels), order), width, height,
+                                      area ? Interpolation::area : Interpolation::linear));
+      },
+      "pixels"_a, "width"_a, "height"_a, "area"_a, "order"_a = PixelOrder::rgb);
+  module.def("draw", draw_on_copy);
+}
+
+}  // namespace boxwright::python
