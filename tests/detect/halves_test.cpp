@@ -42,6 +42,20 @@ TEST_F(Halves, PreprocessorGivesEveryInputInItsOwnTypeAndLayout) {
   }
 }
 
+TEST_F(Halves, PreprocessorReadsNv12FromSeparatePaddedPlanes) {
+  // Pure red beside pure blue, in BT.601's limited range.
+  const std::array<uint8_t, 12> luma{81, 81, 41, 41, 0, 0, /**/ 81, 81, 41, 41, 0, 0};
+  const std::array<uint8_t, 4> uv{90, 240, 240, 110};
+  const Preprocessor preprocess(
+      {{"limit", DataType::float32, Shape{1}}, {"image", DataType::uint8, Shape{1, 3, 2, 4}}},
+      options);
+  const Tensor planes = preprocess({luma.data(), 4, 2, PixelOrder::nv12, 6, uv.data()}).inputs[1];
+  const Tensor expected = make_tensor<uint8_t>(
+      {1, 3, 2, 4},
+      {0, 0, 255, 255, 0, 0, 255, 255, 0, 0, 0, 0, 0, 0, 0, 0, 254, 254, 0, 0, 254, 254, 0, 0});
+  EXPECT_TRUE(identical(planes, expected));
+}
+
 TEST_F(Halves, HeadReadsAnyTypeAndStrides) {
   const Head head({"table"}, options);
   const Tensor rows = make_tensor<float>({2, 5}, {0, 0, 1, 1, 0.25F, /**/ 1, 1, 3, 2, 0.75F});

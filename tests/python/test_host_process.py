@@ -1,0 +1,110 @@
+"""boxwright as a guest in someone else's process. Pickles are in test_pickling.py."""
+
+import json
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+import boxwright as bw
+from programs import package_environment, run
+from red_finder import red_cells, save_model
+
+KIB = 1024
+
+
+def in_new_process(*arguments):
+    program = Path(__file__).with_name("host_programs.py")
+    return json.loads(run(sys.executable, program, *arguments, env=package_environment()))
+
+
+def assert_flat(growth, allocated):
+    print(growth)
+    assert growth["allocated"] < allocated
+    assert growth["resident"] < 2048 * KIB
+    assert growth["objects"] < 200
+    assert (growth["descriptors"], growth["threads"]) == (0, 0)
+
+
+@pytest.fixture
+def any_size(tmp_path):
+    return save_model(tmp_path / "any.onnx", None, 'resize = "none", multiple = 8')
+
+
+def test_the_child_of_a_fork_runs_destroys_and_exits(any_size):
+    assert in_new_process("fork", any_size) == {"child": 0, "parent": True}
+
+
+def test_one_cpu_means_one_thread_and_no_thread_is_pinned(any_size):
+    allowed = sorted(os.sched_getaffinity(0))
+    assert in_new_process("one_cpu", any_size) == {"free": [allowed, allowed], "confined": []}
+
+
+def test_20000_frames_leave_memory_flat(tmp_path):
+    Image.fromarray(red_cells((1, 1, 255))).save(tmp_path / "a.jpg", subsampling=0)
+    growth = in_new_process("frames", save_model(tmp_path / "model.onnx"), tmp_path / "a.jpg")
+    assert_flat(growth, allocated=256 * KIB)  # The smallest leak per frame would be 625 KiB.
+
+
+def test_1000_sizes_leave_memory_flat(any_size):
+    assert_flat(in_new_process("sizes", any_size), allocated=16 * KIB)
+
+
+def test_a_load_that_fails_at_any_stage_leaks_nothing(tmp_path):
+    names = ["absent", "truncated", "no_data", "operator", "bad_recipe", "misfit"]
+    absent, truncated, no_data, operator, bad_recipe, misfit = models = [
+        save_model(tmp_path / f"{name}.onnx") for name in names
+    ]
+    absent.unlink()
+    truncated.write_bytes(truncated.read_bytes()[:-100])
+    onnx.save(onnx.load(no_data), no_data, save_as_external_data=True, location="weights")
+    (tmp_path / "weights").write_bytes(b"short")
+    operator.write_bytes(operator.read_bytes().replace(b"Transpose", b"Transmute"))
+    for model, old, new in [(bad_recipe, "divisor", "deviser"), (misfit, "[8]", "[16]")]:
+        recipe = model.with_suffix(".toml")
+        recipe.write_text(recipe.read_text().replace(old, new))
+    # The smallest leak in just one of these would be 6.25 KiB.
+    assert_flat(in_new_process("failed_loads", *models), allocated=4 * KIB)
+
+
+def test_a_frozen_batch_of_one_takes_images_of_different_sizes(tmp_path):
+    detector = bw.Detector(save_model(tmp_path / "model.onnx"), threads=2)
+    wide = red_cells((1, 2, 255), height=32)
+    tall = red_cells((2, 5, 255), width=32).repeat(2, 0).repeat(2, 1)
+    both = detector([wide, tall])
+    assert both == [detector(wide), detector(tall)]
+    assert [found.xyxy.tolist() for found in both] == [[[8, 16, 16, 24]], [[32, 80, 48, 96]]]
+
+
+def assert_sixteen_threads_agree(make_detector, pictures, rounds):
+    expected = make_detector(threads=1)(pictures)
+    assert all(len(found) > 0 for found in expected)
+    detector, start = make_detector(threads=2), threading.Barrier(16)
+
+    def agrees(thread):
+        order = [(thread + i) % len(pictures) for i in range(rounds)]
+        start.wait()  # So that they also race to make the first plans.
+        return all(detector(pictures[i]) == expected[i] for i in order)
+
+    with ThreadPoolExecutor(16) as pool:
+        assert all(pool.map(agrees, range(16)))
+
+
+def test_sixteen_threads_share_a_detector_across_more_sizes_than_it_keeps_plans(any_size):
+    random = np.random.default_rng(0)
+    pictures = [random.integers(0, 256, (64 + 8 * i, 96, 3), np.uint8) for i in range(40)]
+    assert_sixteen_threads_agree(lambda **x: bw.Detector(any_size, **x), pictures, rounds=40)
+
+
+def test_sixteen_threads_share_a_real_detector(shared):
+    model = shared / "models" / "yolox-nano" / "yolox_nano.onnx"
+    pictures = [shared / "images" / f"{name}.jpg" for name in ("jockey", "sidewalk", "street_bus")]
+    assert_sixteen_threads_agree(
+        lambda **x: bw.Detector(model, recipe="yolox-nano", **x), pictures, rounds=3
+    )
