@@ -7,8 +7,10 @@ project(
 
 option(BOXWRIGHT_PYTHON "Build the Python package" OFF)
 option(BOXWRIGHT_TESTS "Build the C++ tests" OFF)
+option(BOXWRIGHT_INSTALL "Install the library, the command and a CMake package"
+       ${PROJECT_IS_TOP_LEVEL})
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 # The kernels are unrolled by hand and measured at -O2.
@@ -35,10 +37,7 @@ foreach(layer core kernels functions image video heads graph ops interpret forma
   add_subdirectory(src/${layer})
 endforeach()
 
-add_library(boxwright INTERFACE)
-add_library(boxwright::boxwright ALIAS boxwright)
-target_link_libraries(boxwright INTERFACE boxwright_functions boxwright_detect boxwright_optimize)
-target_compile_features(boxwright INTERFACE cxx_std_20)
+include(cmake/library.cmake)
 
 if(BOXWRIGHT_TESTS)
   add_subdirectory(examples)

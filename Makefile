@@ -10,7 +10,7 @@ BENCH ?=
 CXX_FILES = $(shell find include src python tests examples \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: demo release dev test test-slow test-aarch64 lint format sanitize bench clean
+.PHONY: demo release wheel dev test test-slow test-aarch64 lint format sanitize bench clean
 
 ## Detects faces in a photo with the default model.
 demo: release $(PHOTO)
@@ -23,6 +23,12 @@ release:
 	cmake --preset release --log-level=WARNING
 	cmake --build --preset release
 
+## Builds a wheel that needs none of the system's packages, in dist.
+wheel:
+	@scripts/install-packages build test
+	@$(MAKE) --no-print-directory .venv-wheel/requirements.done
+	.venv-wheel/bin/python scripts/build_wheel.py dist
+
 ## Builds everything, with tests and the Python package, in build/dev.
 dev: .venv/requirements-dev.done
 	cmake --preset dev --log-level=WARNING
@@ -34,6 +40,7 @@ test: dev .venv/requirements-torch.done
 
 ## Runs the tests that take minutes or install more packages.
 test-slow: .venv-tensorflow/requirements.done .venv-paddle/requirements.done
+test-slow: .venv-wheel/requirements.done
 test-slow: dev .venv/requirements-torch.done .venv/requirements-slow.done \
   .venv-yolo/requirements.done
 	$(DEV_PYTHON) -m pytest -m slow
@@ -82,7 +89,7 @@ bench: dev .venv/requirements-bench.done .venv/requirements-torch.done \
 	$(if $(BENCH),,PYTHONPATH=build/dev/python .venv-opencv4/bin/python bench/ssd.py opencv)
 
 clean:
-	rm -rf build .venv .venv-*
+	rm -rf build dist .venv .venv-*
 
 .venv/requirements-%.done: requirements/%.txt scripts/install-packages
 	@scripts/install-packages build test

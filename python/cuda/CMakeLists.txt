@@ -23,7 +23,7 @@ target_compile_options(boxwright_cuda_kernels PRIVATE --fmad=false
 # clang-tidy cannot read the command line of nvcc.
 set_target_properties(boxwright_cuda_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-nanobind_add_module(_cuda NB_SUPPRESS_WARNINGS module.cpp)
+boxwright_extension(_cuda module.cpp)
 target_link_libraries(_cuda PRIVATE boxwright_cuda_kernels)
 # The static runtime keeps the extension independent of the CUDA version that torch uses.
 set_target_properties(_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Static)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import boxwright as bw
+from programs import outside_environment, run
 
 # ONNX Runtime, our oracle, reports usage over the network unless this is set before it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -33,6 +34,16 @@ def command():
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    """What `make wheel` builds. It takes minutes."""
+    folder = tmp_path_factory.mktemp("wheel")
+    script = REPOSITORY / "scripts" / "build_wheel.py"
+    run(REPOSITORY / ".venv-wheel" / "bin" / "python", script, folder, env=outside_environment())
+    (built,) = folder.glob("*.whl")
+    return built
 
 
 @pytest.fixture

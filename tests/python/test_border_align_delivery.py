@@ -1,24 +1,17 @@
 """What surrounds BorderAlign: the example, the GPU script and the wheel."""
 
-import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import boxwright as bw
+from programs import outside_environment, run
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 OLDEST_TORCH = "torch==2.8.0"
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
-    return done.stdout
 
 
 @pytest.mark.parametrize("steps", [5, pytest.param(1000, marks=pytest.mark.slow)])
@@ -49,10 +42,8 @@ def test_the_gpu_script_rehearses(tmp_path):
 
 
 @pytest.mark.slow
-def test_one_wheel_passes_under_two_torch_releases(tmp_path):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, REPOSITORY)
-    (wheel,) = tmp_path.glob("boxwright-*.whl")
-    environment = {name: x for name, x in os.environ.items() if not name.startswith("PYTHON")}
+def test_one_wheel_passes_under_two_torch_releases(wheel, tmp_path):
+    environment = outside_environment()
     tests = [Path(__file__).with_name(f"test_border_align{x}.py") for x in ("", "_torch", "_onnx")]
     pins = REPOSITORY / "requirements"
     for torch in ([OLDEST_TORCH, "onnxscript"], ["-r", pins / "torch.txt"]):

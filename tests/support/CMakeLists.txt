@@ -1,5 +1,3 @@
-find_package(GTest CONFIG REQUIRED)
-
 add_library(boxwright_test_support INTERFACE)
 target_include_directories(boxwright_test_support INTERFACE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(boxwright_test_support INTERFACE GTest::gmock_main)
