@@ -51,7 +51,7 @@ class Detector {
 
   Detections operator()(const ImageView& image) const;
   Detections operator()(const std::filesystem::path& image) const;
-  /// Takes the content of a JPEG or PNG file.
+  /// Takes the content of an image file.
   Detections operator()(std::span<const std::byte> encoded) const;
 
   /// Class names by class id; empty if the recipe names none.

@@ -38,7 +38,8 @@ struct Image {
 /// An RGB copy of any view, as drawing and writing need.
 Image to_rgb(const ImageView& view);
 
-/// Decodes a JPEG or PNG, recognised by content, and turns it upright as its EXIF data says.
+/// Decodes a JPEG, PNG, WebP, TIFF or BMP, recognised by content, and turns it upright. Of an
+/// animation or a document it gives the first picture.
 Image decode_image(std::span<const std::byte> encoded);
 
 /// decode_image for a file.

@@ -32,7 +32,7 @@ Picture: TypeAlias = Frame | bytes | str | os.PathLike[str]
 
 
 def read_image(source: FileSource) -> Pixels:
-    """Decodes a JPEG or PNG, given as a path or as bytes, to upright height x width x 3 RGB."""
+    """Decodes a JPEG, PNG, WebP, TIFF or BMP (a path or bytes) to upright H x W x 3 RGB."""
     if isinstance(source, bytes | bytearray | memoryview):
         return _native.decode_image(bytes(source))
     if isinstance(source, str | os.PathLike):

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "core/error.h"
 #include "core/pages.h"
@@ -14,7 +15,8 @@ namespace boxwright {
 
 namespace fs = std::filesystem;
 
-std::vector<std::byte> read_file(const fs::path& path, const Limit& size_limit) {
+std::vector<std::byte> read_file(const fs::path& path, const Limit& size_limit,
+                                 void (*check_start)(std::string_view)) {
   ReadObserver::notify(path);
   return with_context(path.native(), [&] {
     const Descriptor file(path, O_RDONLY, "open");
@@ -23,20 +25,20 @@ std::vector<std::byte> read_file(const fs::path& path, const Limit& size_limit) 
     if (S_ISDIR(status.st_mode)) fail(ErrorKind::io, "is a folder, not a file");
     size_limit.check(status.st_size, "the file");
 
-    // The spare byte lets the read that finds the end do so without growing the buffer.
-    std::vector<std::byte> content;
-    content.reserve(status.st_size + 1);
-    map_pages_now(content.data(), status.st_size);
-    content.resize(status.st_size + 1);
-    size_t size = 0;
+    std::vector<std::byte> content(4096);
+    size_t size = file.read(content);
+    if (size == content.size() && check_start != nullptr) check_start(as_text(content));
     while (true) {
-      const size_t count = file.read_some(std::span(content).subspan(size));
-      if (count == 0) break;
-      size += count;
-      if (size == content.size()) {
-        size_limit.check(size, "the file");
-        content.resize(std::max<size_t>(2 * size, 1 << 16));
-      }
+      size_limit.check(size, "the file");
+      if (size < content.size()) break;
+      const bool knows_size = std::cmp_greater_equal(status.st_size, size);
+      // The spare byte lets the read that finds the end do so without growing the buffer.
+      const size_t room =
+          std::min<uint64_t>(knows_size ? status.st_size : 2 * size, size_limit.value()) + 1;
+      content.reserve(room);
+      map_pages_now(content.data(), room);
+      content.resize(room);
+      size += file.read(std::span(content).subspan(size));
     }
     content.resize(size);
     return content;

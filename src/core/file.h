@@ -14,8 +14,10 @@
 
 namespace boxwright {
 
-/// Reads a whole file or pipe. Errors start with the path.
-std::vector<std::byte> read_file(const std::filesystem::path& path, const Limit& size_limit);
+/// Reads a whole file or pipe. Errors start with the path. `check_start` sees the first 4 KiB of a
+/// longer file, and may throw so that gigabytes of the wrong thing are never read.
+std::vector<std::byte> read_file(const std::filesystem::path& path, const Limit& size_limit,
+                                 void (*check_start)(std::string_view start) = nullptr);
 
 /// Notes what read_file() reads on this thread, while it is the only one to exist there. Only a
 /// model's loader knows of its other files, which results must not replace.

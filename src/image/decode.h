@@ -27,6 +27,9 @@ struct DecodedImage {
 /// Given the full upright width and height, says how many times smaller the pixels may be.
 using ReductionLimit = std::function<int(int width, int height)>;
 
+/// The content of an image file. What does not start like an image is refused unread.
+std::vector<std::byte> read_image_file(const std::filesystem::path& path);
+
 /// decode_image, but a JPEG is reduced by 2, 4 or 8 if there is a `limit` that allows it.
 DecodedImage decode_reduced(std::span<const std::byte> encoded, const ReductionLimit& limit);
 

@@ -1,5 +1,6 @@
 #include <array>
 #include <cctype>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -14,55 +15,106 @@ namespace {
 
 using namespace std::string_view_literals;
 
-struct Signature {
-  std::string_view format;
+using Decoder = DecodedImage (*)(std::span<const std::byte>, const ReductionLimit&);
+
+template <Image (*decode)(std::span<const std::byte>)>
+DecodedImage at_full_size(std::span<const std::byte> encoded, const ReductionLimit& /*limit*/) {
+  Image image = decode(encoded);
+  const Reduction none{image.width, image.height};
+  return {std::move(image), none};
+}
+
+struct ImageFormat {
+  std::string_view name;
   size_t offset;
-  std::string_view bytes;
+  std::string_view signature;
+  /// Null for those that we know only in order to name them.
+  Decoder decode = nullptr;
 };
 
-constexpr auto kUnsupportedFormats = std::to_array<Signature>({
-    {"WebP", 8, "WEBP"},
-    {"TIFF", 0, "II*\0"sv},
-    {"TIFF", 0, "MM\0*"sv},
-    {"TIFF", 0, "II+\0"sv},
-    {"TIFF", 0, "MM\0+"sv},
+constexpr auto kImageFormats = std::to_array<ImageFormat>({
+    {"JPEG", 0, "\xFF\xD8\xFF", decode_jpeg},
+    {"PNG", 0, "\x89PNG", at_full_size<decode_png>},
+    {"WebP", 8, "WEBPVP8", at_full_size<decode_webp>},
+    {"Canon raw", 0, "II*\0\x10\0\0\0CR"sv},
+    {"TIFF", 0, "II*\0"sv, at_full_size<decode_tiff>},
+    {"TIFF", 0, "MM\0*"sv, at_full_size<decode_tiff>},
+    {"TIFF", 0, "II+\0"sv, at_full_size<decode_tiff>},
+    {"TIFF", 0, "MM\0+"sv, at_full_size<decode_tiff>},
+    {"BMP", 0, "BM", at_full_size<decode_bmp>},
     {"GIF", 0, "GIF8"},
     {"AVIF", 4, "ftypavi"},
-    {"AVIF", 16, "avif"},  // As the first compatible brand of a generic HEIF file.
+    {"AVIF", 16, "avif"},  // As a compatible brand of a generic HEIF file.
+    {"AVIF", 20, "avif"},
     {"HEIC", 4, "ftyphei"},
     {"HEIC", 4, "ftyphev"},
     {"HEIC", 4, "ftypmif1"},
     {"HEIC", 4, "ftypmsf1"},
+    {"Canon raw", 4, "ftypcrx"},
+    {"Fujifilm raw", 0, "FUJIFILM"},
+    {"Olympus raw", 0, "IIRO"},
+    {"Panasonic raw", 0, "IIU\0"sv},
     {"JPEG XL", 0, "\xFF\x0A"},
     {"JPEG XL", 4, "JXL "},
     {"JPEG 2000", 4, "jP  "},
-    {"BMP", 0, "BM"},
+    {"JPEG 2000", 0, "\xFF\x4F\xFF\x51"},
+    {"Photoshop", 0, "8BPS"},
+    {"OpenEXR", 0, "v/1\x01"},
+    {"Radiance HDR", 0, "#?R"},
+    {"QOI", 0, "qoif"},
+    {"DICOM", 128, "DICM"},
+    {"PDF", 0, "%PDF"},
+    {"SVG", 0, "<svg"},
+    {"PGM", 0, "P5\n"},
+    {"PPM", 0, "P6\n"},
+    {"ICO", 0, "\0\0\x01\0"sv},
 });
+
+Decoder decoder_of(std::string_view start) {
+  for (const auto& [name, offset, signature, decode] : kImageFormats) {
+    if (offset > start.size() || !start.substr(offset).starts_with(signature)) continue;
+    if (decode != nullptr) return decode;
+    fail(ErrorKind::unsupported, "{} images are not supported; convert it to JPEG or PNG", name);
+  }
+  fail("not an image: {}", describe_failed_download(std::as_bytes(std::span(start)))
+                               .value_or("it does not start like a JPEG, PNG, WebP, TIFF or BMP"));
+}
 
 }  // namespace
 
+void fail_truncated(std::string_view format) {
+  fail("the {} is truncated: its data ends before the picture does", format);
+}
+
+Image decode_into_image(int64_t width, int64_t height,
+                        const std::function<void(std::span<uint8_t>)>& decode) {
+  check_image_size(width, height);
+  const size_t size = 3 * width * height;
+  if (size <= size_t{48} << 20) {
+    Image image = make_image(width, height);
+    decode(image.pixels);
+    return image;
+  }
+  // A vector would write zeros to every page first.
+  const auto untouched = std::make_unique_for_overwrite<uint8_t[]>(size);
+  decode({untouched.get(), size});
+  return {
+      static_cast<int>(width), static_cast<int>(height), {untouched.get(), untouched.get() + size}};
+}
+
+std::vector<std::byte> read_image_file(const std::filesystem::path& path) {
+  return read_file(path, limits::kImageFileBytes,
+                   [](std::string_view start) { decoder_of(start); });
+}
+
 DecodedImage decode_reduced(std::span<const std::byte> encoded, const ReductionLimit& limit) {
-  const std::string_view content = as_text(encoded);
-  if (content.starts_with("\xFF\xD8\xFF")) return decode_jpeg(encoded, limit);
-  if (content.starts_with("\x89PNG")) {
-    Image image = decode_png(encoded);
-    const Reduction none{image.width, image.height};
-    return {std::move(image), none};
-  }
-  for (const auto& [format, offset, bytes] : kUnsupportedFormats) {
-    if (offset <= content.size() && content.substr(offset).starts_with(bytes)) {
-      fail(ErrorKind::unsupported, "{} images are not supported; convert it to JPEG or PNG",
-           format);
-    }
-  }
-  fail("not an image: {}",
-       describe_failed_download(encoded).value_or("it starts like neither a JPEG nor a PNG"));
+  return decoder_of(as_text(encoded))(encoded, limit);
 }
 
 Image decode_image(std::span<const std::byte> encoded) { return decode_reduced(encoded, {}).image; }
 
 Image read_image(const std::filesystem::path& path) {
-  const auto encoded = read_file(path, limits::kImageFileBytes);
+  const auto encoded = read_image_file(path);
   return with_context(path.native(), [&] { return decode_image(encoded); });
 }
 

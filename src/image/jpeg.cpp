@@ -129,7 +129,7 @@ class JpegDecoder {
   int orientation() const {
     for (auto* marker = codec_.marker_list; marker != nullptr; marker = marker->next) {
       if (marker->data_length > 6 && std::memcmp(marker->data, "Exif", 5) == 0) {
-        return exif_orientation({marker->data + 6, marker->data_length - 6});
+        return exif_orientation({marker->data, marker->data_length});
       }
     }
     return 1;
@@ -139,9 +139,7 @@ class JpegDecoder {
   void guarded(const Calls& calls) {
     if (errors_.completes(calls)) return;
     limits::kJpegScans.check(codec_.input_scan_number, "the JPEG");
-    if (reached_end_ || errors_.msg_code == JWRN_HIT_MARKER) {
-      fail("the JPEG is truncated: its data ends before the picture does");
-    }
+    if (reached_end_ || errors_.msg_code == JWRN_HIT_MARKER) fail_truncated("JPEG");
     if (errors_.msg_code == JERR_BAD_PRECISION || errors_.msg_code == JERR_SOF_UNSUPPORTED) {
       fail(ErrorKind::unsupported, "only 8-bit lossy JPEG is supported ({})",
            errors_.message.data());

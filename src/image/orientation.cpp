@@ -8,6 +8,8 @@
 namespace boxwright {
 
 int exif_orientation(std::span<const uint8_t> exif) {
+  // JPEG's prefix, which many writers carry over to other formats.
+  if (exif.size() >= 6 && std::memcmp(exif.data(), "Exif", 5) == 0) exif = exif.subspan(6);
   if (exif.size() < 8 || exif[0] != exif[1] || (exif[0] != 'I' && exif[0] != 'M')) return 1;
   const bool big_endian = exif[0] == 'M';
   const auto number_at = [&](uint64_t at, int bytes) {

@@ -7,8 +7,8 @@
 
 namespace boxwright {
 
-/// The orientation, 1 to 8, in EXIF data that starts at its TIFF header. As in image viewers, a
-/// missing or damaged tag means 1: upright already.
+/// The orientation, 1 to 8, in EXIF data. As in image viewers, a missing or damaged tag means 1:
+/// upright already.
 int exif_orientation(std::span<const uint8_t> exif);
 
 /// How an orientation reads the stored picture: from which corner, and whether down its columns.

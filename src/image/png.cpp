@@ -23,7 +23,7 @@ PngContext make_png_context(int flags) {
 
 void check_png_decoded(int status) {
   if (status == SPNG_IO_EOF || status == SPNG_EOF || status == SPNG_EIDAT_TOO_SHORT) {
-    fail("the PNG is truncated: its data ends before the picture does");
+    fail_truncated("PNG");
   }
   if (status != SPNG_OK) fail("the PNG is damaged ({})", spng_strerror(status));
 }
@@ -37,7 +37,7 @@ void check_png_encoded(int status) {
 Image decode_png(std::span<const std::byte> encoded) {
   const PngContext context = make_png_context(0);
   // Compressed text and profiles, which we never read, must not expand without bound.
-  const size_t metadata_bytes = std::min<size_t>(encoded.size() + (64 << 20), INT32_MAX);
+  const size_t metadata_bytes = std::min<size_t>(encoded.size() + (16 << 20), INT32_MAX);
   check_png_decoded(spng_set_chunk_limits(context.get(), metadata_bytes, metadata_bytes));
   check_png_decoded(spng_set_png_buffer(context.get(), encoded.data(), encoded.size()));
   spng_ihdr header{};
@@ -50,9 +50,10 @@ Image decode_png(std::span<const std::byte> encoded) {
   check_png_decoded(spng_decoded_image_size(context.get(), SPNG_FMT_RAW, &stored_bytes));
   if (stored_bytes / kBestDeflateRatio > encoded.size()) check_png_decoded(SPNG_EOF);
 
-  Image image = make_image(header.width, header.height);
-  check_png_decoded(
-      spng_decode_image(context.get(), image.pixels.data(), image.pixels.size(), SPNG_FMT_RGB8, 0));
+  Image image = decode_into_image(header.width, header.height, [&](std::span<uint8_t> pixels) {
+    check_png_decoded(
+        spng_decode_image(context.get(), pixels.data(), pixels.size(), SPNG_FMT_RGB8, 0));
+  });
 
   // EXIF may follow the pixels. Damage back there does not spoil them.
   spng_exif exif{};

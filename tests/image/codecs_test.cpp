@@ -15,12 +15,12 @@ using namespace std::string_literals;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-Image decode_text(const std::string& content) {
+Image decode_content(const std::string& content) {
   return decode_image(std::as_bytes(std::span(content)));
 }
 
 std::string refusal_of(const std::string& content) {
-  return error_of([&] { decode_text(content); });
+  return error_of([&] { decode_content(content); });
 }
 
 std::string sample_jpeg() { return std::string(as_text(encode_jpeg(noise_image(40, 24)))); }
@@ -61,7 +61,7 @@ TEST(Codecs, EveryCutIntoThePixelsIsReportedAsTruncation) {
 
 TEST(Codecs, JpegThatLacksOnlyItsEndMarkerIsWhole) {
   const std::string jpeg = sample_jpeg();
-  EXPECT_EQ(decode_text(jpeg.substr(0, jpeg.size() - 2)).pixels, decode_text(jpeg).pixels);
+  EXPECT_EQ(decode_content(jpeg.substr(0, jpeg.size() - 2)).pixels, decode_content(jpeg).pixels);
 }
 
 TEST(Codecs, DamagedFilesDecodeOrThrow) {
@@ -72,7 +72,7 @@ TEST(Codecs, DamagedFilesDecodeOrThrow) {
       std::string damaged = file;
       damaged[random() % file.size()] = static_cast<char>(random());
       try {
-        check_image(decode_text(damaged));
+        check_image(decode_content(damaged));
       } catch (const Error&) {
         ++refused;
       }
@@ -88,9 +88,6 @@ TEST(Codecs, ClaimedSizeIsCheckedAgainstTheLimit) {
 }
 
 TEST(Codecs, OtherContentIsRefusedByName) {
-  EXPECT_THAT(refusal_of("RIFF1234WEBPVP8 "), HasSubstr("WebP"));
-  EXPECT_THAT(refusal_of("II*\0...."s), HasSubstr("TIFF"));
-  EXPECT_THAT(refusal_of("BM......"), HasSubstr("BMP"));
   EXPECT_THAT(refusal_of("GIF89a"), HasSubstr("GIF"));
   EXPECT_THAT(refusal_of("....ftypheic"), HasSubstr("HEIC"));
   EXPECT_THAT(refusal_of("....ftypavif"), HasSubstr("AVIF"));
@@ -132,7 +129,7 @@ TEST(Orientation, EachValueMovesThePixelsAsExifDefines) {
 TEST(Orientation, IsReadFromJpegAndIgnoredWhenDamaged) {
   const auto width_with = [](const std::string& exif) {
     const std::string segment = "\xFF\xE1\0"s + static_cast<char>(exif.size() + 8) + "Exif\0\0"s;
-    return decode_text(sample_jpeg().insert(2, segment + exif)).width;
+    return decode_content(sample_jpeg().insert(2, segment + exif)).width;
   };
   EXPECT_EQ(width_with(exif_with(6)), 24);
   EXPECT_EQ(width_with(exif_with(9)), 40);

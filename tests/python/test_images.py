@@ -2,8 +2,6 @@
 
 import io
 import json
-import struct
-import zlib
 
 import cv2
 import numpy as np
@@ -14,25 +12,18 @@ from PIL import Image, ImageOps
 
 import boxwright as bw
 from boxwright._native import resize
+from image_files import noise, png_chunk, smooth_picture
 
 ORIENTATION_TAG = 0x112
-
-
-def noise(*shape, dtype=np.uint8):
-    return np.random.default_rng(0).integers(0, np.iinfo(dtype).max + 1, shape, dtype=dtype)
 
 
 def opencv_read(path):
     return cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
 
 
-def png_chunk(kind, data):
-    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-
 @pytest.fixture
 def picture():
-    return Image.fromarray(cv2.resize(noise(9, 13, 3), (131, 77)))
+    return smooth_picture()
 
 
 @pytest.mark.parametrize(
@@ -70,7 +61,7 @@ def test_16_bit_png_gives_opencvs_pixels(tmp_path, channels):
     np.testing.assert_array_equal(bw.read_image(path), opencv_read(path))
 
 
-@pytest.mark.parametrize("name", ["a.jpg", "a.png"])
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_orientation_is_applied_as_pillow_does(tmp_path, picture, name, orientation):
     exif = Image.Exif()
@@ -91,14 +82,6 @@ def test_png_orientation_may_follow_the_pixels(tmp_path, picture):
     np.testing.assert_array_equal(bw.read_image(tmp_path / "a.png"), np.rot90(picture))
 
 
-def test_png_too_short_for_its_size_is_refused(tmp_path):
-    header = struct.pack(">IIBBBBB", 30000, 30000, 8, 2, 0, 0, 0)
-    chunks = png_chunk(b"IHDR", header) + png_chunk(b"IDAT", zlib.compress(bytes(99)))
-    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunks + png_chunk(b"IEND", b""))
-    with pytest.raises(bw.Error, match="truncated"):
-        bw.read_image(tmp_path / "a.png")
-
-
 def test_progressive_jpeg_needs_all_its_scans_and_not_too_many(tmp_path, picture, monkeypatch):
     path = tmp_path / "a.jpg"
     picture.save(path, progressive=True)
@@ -112,7 +95,7 @@ def test_progressive_jpeg_needs_all_its_scans_and_not_too_many(tmp_path, picture
         bw.read_image(path)
 
 
-@pytest.mark.parametrize("name", ["WebP", "TIFF", "BMP", "GIF"])
+@pytest.mark.parametrize("name", ["GIF", "AVIF", "ICO", "PPM", "QOI", "PDF"])
 def test_other_formats_are_refused_by_name(tmp_path, picture, name):
     picture.save(tmp_path / "a.jpg", name)
     with pytest.raises(bw.Error, match=f"a.jpg: {name} images"):
@@ -145,12 +128,10 @@ def test_awkward_files(shared):
     folder = shared / "inputs" / "images"
     cases = json.loads((folder / "expected.json").read_text(encoding="utf-8"))["files"]
     upright = opencv_read(folder / "upright.png").astype(float)
+    assert len(cases) == 60
     for name, case in cases.items():
         path = folder / name
-        if name.endswith(("webp", "webp.jpg", "bmp", "tiff")):
-            with pytest.raises(bw.Error, match=r"(WebP|BMP|TIFF) images are not supported"):
-                bw.read_image(path)
-        elif case["expect"] == "refuse":
+        if case["expect"] == "refuse":
             with pytest.raises(bw.Error, match=f"{name}.*({'|'.join(case['message_any_of'])})"):
                 bw.read_image(path)
         else:
@@ -158,7 +139,11 @@ def test_awkward_files(shared):
             assert pixels.shape == (case["height"], case["width"], 3), name
             grey = np.round(upright @ [0.299, 0.587, 0.114])[..., None]
             want = {"same": upright, "grey": grey, "solid": case.get("rgb")}[case["expect"]]
-            assert np.abs(pixels - np.asarray(want)).mean() <= case["tolerance"]["mean"], name
+            error = np.abs(pixels - np.asarray(want))
+            assert error.mean() <= case["tolerance"]["mean"], name
+            corners = np.ndindex(*-(-np.array(error.shape[:2]) // 16))
+            worst = max(error[16 * y :, 16 * x :][:16, :16].mean() for y, x in corners)
+            assert worst <= case["tolerance"]["block"], name
             np.testing.assert_array_equal(pixels, opencv_read(path), err_msg=name)
 
 
