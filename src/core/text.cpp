@@ -80,6 +80,13 @@ void normalize_text(std::string& text) {
   text.resize(size);
 }
 
+Conversion decode_from(const char* wide, std::string_view bytes) {
+  Conversion decoded =
+      wide != nullptr ? convert_encoding(bytes, wide, "UTF-8") : Conversion{std::string(bytes)};
+  normalize_text(decoded.text);
+  return decoded;
+}
+
 ptrdiff_t line_after(std::string_view before) { return 1 + std::ranges::count(before, '\n'); }
 
 void check_utf8(std::string_view text) {
@@ -96,9 +103,7 @@ void check_utf8(std::string_view text) {
 
 std::string decode_text(std::string_view bytes, StrayBytes stray) {
   const char* wide = wide_encoding(bytes);
-  auto [text, rest] =
-      wide != nullptr ? convert_encoding(bytes, wide, "UTF-8") : Conversion{std::string(bytes)};
-  normalize_text(text);
+  auto [text, rest] = decode_from(wide, bytes);
   if (const size_t zero = text.find('\0'); zero != std::string::npos) {
     fail("line {}: found a zero byte, so this is not text, or it is damaged",
          line_after({text.data(), zero}));
@@ -118,6 +123,10 @@ std::string read_text(const std::filesystem::path& path, const Limit& size_limit
     if (const auto problem = describe_failed_download(content)) fail("{}", *problem);
     return decode_text(as_text(content), stray);
   });
+}
+
+std::string peek_text(std::string_view bytes) {
+  return decode_from(wide_encoding(bytes), bytes).text;
 }
 
 std::optional<std::string> to_utf8(std::string_view bytes, const char* encoding) {

@@ -22,6 +22,9 @@ std::string decode_text(std::string_view bytes, StrayBytes stray = StrayBytes::r
 std::string read_text(const std::filesystem::path& path, const Limit& size_limit,
                       StrayBytes stray = StrayBytes::refuse);
 
+/// As much of `bytes` as can be decoded, for telling formats apart. It refuses nothing.
+std::string peek_text(std::string_view bytes);
+
 /// Nothing if `bytes` is not valid in `encoding`, which is a name that iconv knows.
 std::optional<std::string> to_utf8(std::string_view bytes, const char* encoding);
 

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "core/error.h"
-#include "core/limits.h"
+#include "core/text.h"
 
 namespace boxwright {
 namespace {
@@ -40,6 +40,10 @@ std::array<float, Count> hint_numbers(const Metadata& metadata, const std::strin
 
 std::string format_triple(const std::array<float, 3>& numbers) {
   return fmt::format("{} {} {}", numbers[0], numbers[1], numbers[2]);
+}
+
+std::string_view without_blanks_after(std::string_view text) {
+  return text.substr(0, text.find_last_not_of(" \t\n") + 1);
 }
 
 }  // namespace
@@ -83,17 +87,23 @@ Metadata DetectorHints::to_metadata() const {
   return metadata;
 }
 
-std::vector<std::string> split_labels(std::string_view text) {
-  limits::kTextFileBytes.check(text.size(), "the list of labels");
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+std::vector<std::string> split_labels(std::string_view bytes) {
+  limits::kTextFileBytes.check(bytes.size(), "the list of labels");
+  const std::string text = with_context("the list of labels", [&] { return decode_text(bytes); });
+  // Each label takes memory, even an empty one.
+  limits::kTextFileBytes.check(sizeof(std::string) * std::ranges::count(text, '\n'),
+                               "the list of labels, once split,");
   std::vector<std::string> labels;
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    labels.emplace_back(line.substr(0, line.find_last_not_of(" \t") + 1));
-    text.remove_prefix(line.size());
-    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+  for (std::string_view rest = without_blanks_after(text); !rest.empty();) {
+    std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
+    labels.emplace_back(without_blanks_after(line));
   }
+  // A blank line holds a class's place, unless there is one after every label.
+  bool is_double_spaced = labels.size() > 3;
+  for (size_t i = 0; i < labels.size(); ++i) is_double_spaced &= labels[i].empty() == (i % 2 == 1);
+  if (is_double_spaced) std::erase(labels, "");
   return labels;
 }
 

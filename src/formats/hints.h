@@ -39,7 +39,7 @@ struct DetectorHints {
   std::map<std::string, std::string> to_metadata() const;
 };
 
-/// The lines of a label file, without a BOM, line ends or blank lines at its end.
-std::vector<std::string> split_labels(std::string_view text);
+/// The lines of a label file, without the spaces around them or blank lines at its end.
+std::vector<std::string> split_labels(std::string_view bytes);
 
 }  // namespace boxwright

@@ -33,7 +33,7 @@ struct ForeignFormat {
 };
 
 constexpr std::string_view kPickle = "a pickle, such as a PyTorch checkpoint; export it to ONNX";
-constexpr std::string_view kPicture = "an image; check the order of the arguments";
+constexpr std::string_view kPicture = "an image or a video; check the order of the arguments";
 
 constexpr std::array kForeignFormats = std::to_array<ForeignFormat>({
     {{0, "PK\x03\x04"}, "a zip archive, such as a PyTorch checkpoint; export the model to ONNX"},
@@ -46,9 +46,17 @@ constexpr std::array kForeignFormats = std::to_array<ForeignFormat>({
     {{4, "ORTM"}, "in ONNX Runtime's own format; use the .onnx file that it was made from"},
     {{0, "\x1F\x8B"}, "a gzip archive; unpack it first"},
     {{0, "\xFF\xD8\xFF"}, kPicture},
-    {{0, "\xFF\xFE"}, "text in UTF-16; if it is a prototxt, save it as UTF-8"},
     {{0, "\x89PNG"}, kPicture},
+    {{0, "RIFF"}, kPicture},
+    {{4, "ftyp"}, kPicture},
 });
+
+void refuse_foreign_format(std::string_view start) {
+  if (kTfliteSignature.is_in(start)) return;
+  for (const auto& [signature, description] : kForeignFormats) {
+    if (signature.is_in(start)) fail(ErrorKind::unsupported, "this is {}", description);
+  }
+}
 
 /// ONNX has no signature, but a file starts with the protobuf key of one of ModelProto's fields:
 /// nearly always the IR version.
@@ -60,9 +68,7 @@ Model read_any_model(std::span<const std::byte> bytes, const std::filesystem::pa
   if (const auto problem = describe_failed_download(bytes)) fail("{}", *problem);
   const std::string_view content = as_text(bytes);
   if (caffe::is_model(content)) return caffe::read_model(content, path);
-  for (const auto& [signature, description] : kForeignFormats) {
-    if (signature.is_in(content)) fail(ErrorKind::unsupported, "this is {}", description);
-  }
+  refuse_foreign_format(content);
   if (may_be_onnx(content)) return onnx::read_model(content, path);
   fail(ErrorKind::unsupported,
        "this is not an ONNX, Caffe, TensorFlow or TFLite model; export or convert it to one");
@@ -72,7 +78,8 @@ Model read_any_model(std::span<const std::byte> bytes, const std::filesystem::pa
 
 Model load_model(const std::filesystem::path& path, const ModelPart& part) {
   tensorflow::refuse_unfrozen_path(path);
-  const std::vector<std::byte> content = read_file(path, limits::kModelFileBytes);
+  const std::vector<std::byte> content =
+      read_file(path, limits::kModelFileBytes, refuse_foreign_format);
   return with_context(path.native(), [&] {
     const std::string_view text = as_text(content);
     // These readers look only at the part, so the rest may be unsupported.

@@ -3,7 +3,7 @@
 #include <system_error>
 
 #include "core/error.h"
-#include "core/file.h"
+#include "core/text.h"
 #include "recipe/builtin.h"
 #include "recipe/ssd_xml.h"
 #include "recipe/suggest.h"
@@ -18,11 +18,7 @@ bool is_absent(const std::filesystem::path& path) {
 }
 
 Recipe read_recipe_file(const std::filesystem::path& path) {
-  const auto content = read_file(path, limits::kTextFileBytes);
-  if (const auto problem = describe_failed_download(content)) {
-    fail("{}: {}", path.native(), *problem);
-  }
-  return parse_recipe(as_text(content), path);
+  return parse_recipe(read_text(path, limits::kTextFileBytes), path);
 }
 
 std::filesystem::path recipe_path_of(const std::filesystem::path& model) {

@@ -1,7 +1,5 @@
 #include "recipe/ssd_xml.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <cctype>
 #include <cfloat>
@@ -14,51 +12,23 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/file.h"
+#include "core/text.h"
 #include "image/view.h"
 #include "recipe/suggest.h"
 
 namespace boxwright {
 namespace {
 
-/// Nothing if the text is not valid in that encoding.
-std::optional<std::string> to_utf8(std::string text, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
-  std::string result(2 * text.size(), '\0');
-  char* from = text.data();
-  char* to = result.data();
-  size_t unread = text.size();
-  size_t room = result.size();
-  iconv(converter, &from, &unread, &to, &room);
-  iconv_close(converter);
-  result.resize(result.size() - room);
-  return unread == 0 ? std::optional(result) : std::nullopt;
-}
-
-const char* iconv_name(pugi::xml_encoding encoding) {
-  switch (encoding) {
-    case pugi::encoding_utf16_le: return "UTF-16LE";
-    case pugi::encoding_utf16_be: return "UTF-16BE";
-    case pugi::encoding_utf32_le: return "UTF-32LE";
-    case pugi::encoding_utf32_be: return "UTF-32BE";
-    case pugi::encoding_latin1: return "ISO-8859-1";
-    default: return "UTF-8";
-  }
-}
-
 /// A parsed file that can say on which line something is.
 class XmlFile {
  public:
-  explicit XmlFile(const std::filesystem::path& path) : name_(path) {
-    const auto content = read_file(path, limits::kTextFileBytes);
-    if (const auto problem = describe_failed_download(content)) fail("{}: {}", name_, *problem);
-    // pugixml passes GB2312 through, which suits: files that declare it are as often UTF-8, and
-    // either way their markup is ASCII.
-    const pugi::xml_parse_result parsed = document_.load_buffer(
-        content.data(), content.size(), pugi::parse_default | pugi::parse_trim_pcdata);
-    text_ = as_text(content);
-    text_ = to_utf8(text_, iconv_name(parsed.encoding)).value_or(text_);
+  // The declaration is ignored: files that declare GB2312 are as often UTF-8, and either way their
+  // markup is ASCII.
+  explicit XmlFile(const std::filesystem::path& path)
+      : name_(path), text_(read_text(path, limits::kTextFileBytes, StrayBytes::keep)) {
+    const pugi::xml_parse_result parsed =
+        document_.load_buffer(text_.data(), text_.size(),
+                              pugi::parse_default | pugi::parse_trim_pcdata, pugi::encoding_utf8);
     if (!parsed) fail("{}: not valid XML: {}", place(parsed.offset), parsed.description());
   }
 
@@ -70,12 +40,10 @@ class XmlFile {
  private:
   std::string place(ptrdiff_t offset) const {
     const std::string_view before = std::string_view(text_).substr(0, offset);
-    const char line_end = text_.find('\n') != std::string::npos ? '\n' : '\r';
-    return fmt::format("{}:{}", name_, 1 + std::ranges::count(before, line_end));
+    return fmt::format("{}:{}", name_, 1 + std::ranges::count(before, '\n'));
   }
 
   std::string name_;
-  /// In UTF-8, whose bytes pugixml's offsets count.
   std::string text_;
   pugi::xml_document document_;
 };
@@ -291,9 +259,10 @@ std::filesystem::path find_model(const SsdConfiguration& configuration) {
     fail("{}: there is no <ModelPath>; add one, or give the model (-m)",
          configuration.file.native());
   }
-  // A file from a Chinese Windows spells its paths in GB2312 and with backslashes.
+  // A file from Windows spells its paths in a national encoding and with backslashes.
   const std::filesystem::path folder = configuration.file.parent_path();
-  for (std::string path : {written, to_utf8(written, "GB18030").value_or(written)}) {
+  for (std::string path : {written, to_utf8(written, "GB18030").value_or(written),
+                           to_utf8(written, "CP1252").value_or(written)}) {
     std::ranges::replace(path, '\\', '/');
     for (const std::filesystem::path& candidate : {folder / path, std::filesystem::path(path)}) {
       std::error_code ignored;

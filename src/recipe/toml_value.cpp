@@ -21,9 +21,6 @@ std::string describe_node(const toml::node& node) {
 }  // namespace
 
 toml::table parse_toml(std::string_view text) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    fail("the text is UTF-16; save it as UTF-8");
-  }
   // toml++ recurses once per part of a dotted key, without a limit of its own.
   constexpr ptrdiff_t kMostDots = 10'000;
   if (std::ranges::count(text, '.') > kMostDots) {

@@ -72,7 +72,10 @@ def test_values_are_read_as_deployed_code_reads_them(tmp_path, written, meant):
         ("TopK = 400", "not valid XML"),
         (ssd_xml(LAYERS).replace("</TopK>", "</Top>"), ":16: not valid XML"),
         (ssd_xml(LAYERS)[:-30], "not valid XML"),
-        (ssd_xml(LAYERS).encode("utf-16")[:-31], "not valid XML"),
+        (
+            ssd_xml(LAYERS).encode("utf-16")[:-31],
+            r"line \d+: the text starts as UTF-16LE, but is cut off",
+        ),
         ("<net><layers/></net>", ":1: the root is <net>"),
         (storage_xml("<DetectorYOLOV3/>"), "none is an SSD"),
         (ssd_xml(LAYERS, ClassNumber=None), ":3: <DetectorSSD> has no <ClassNumber>"),

@@ -137,7 +137,6 @@ TEST(Recipes, MistakesGiveTheFileTheLineAndTheFix) {
        "head.keypoints must be a table, not 5"},
       {"version = 1", "version = 2\nnew = 1", "version 2 recipe; upgrade"},
       {"version = 1", "", "starts with `version = 1`"},
-      {"version", "\xFF\xFEv", "UTF-16"},
       {"iou = 0.25", "iou: 0.25", "my.toml: line 26: not valid TOML"},
   };
   for (const auto& [from, to, message] : cases) {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/limits.h"
+#include "core/text.h"
 #include "formats/caffe/catalog.h"
 #include "formats/caffe/notes.h"
 #include "formats/expansion.h"
@@ -291,7 +292,8 @@ class NetImporter {
 }  // namespace
 
 Model import_net(std::string_view prototxt, const Weights* weights) {
-  return NetImporter(prototxt, weights).run();
+  limits::kTextFileBytes.check(prototxt.size(), "the prototxt");
+  return NetImporter(decode_text(prototxt, StrayBytes::keep), weights).run();
 }
 
 }  // namespace boxwright::caffe

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "core/file.h"
+#include "core/text.h"
 #include "formats/caffe/net.h"
 #include "formats/caffe/text.h"
 
@@ -22,12 +23,21 @@ constexpr auto kNetFields =
 constexpr auto kSolverFields = std::to_array<std::string_view>(
     {"net", "train_net", "test_net", "test_iter", "test_interval", "base_lr"});
 
+constexpr size_t kRecognisedBytes = size_t{1} << 16;
+
+/// Empty if the content does not start like protobuf's text format.
+std::string first_field(std::string_view content) {
+  // This is how ONNX files start, and their weights could pass for UTF-16.
+  if (content.starts_with('\x08')) return {};
+  return std::string(TextField::first_name(peek_text(content.substr(0, kRecognisedBytes))));
+}
+
 bool is_prototxt(std::string_view content) {
-  return std::ranges::count(kNetFields, TextField::first_name(content)) > 0;
+  return std::ranges::count(kNetFields, first_field(content)) > 0;
 }
 
 bool is_solver(std::string_view content) {
-  return std::ranges::count(kSolverFields, TextField::first_name(content)) > 0;
+  return std::ranges::count(kSolverFields, first_field(content)) > 0;
 }
 
 /// One of the two files of a pair.
@@ -42,7 +52,7 @@ struct FileKind {
   }
 
   bool is_content_of(const fs::path& file) const {
-    std::string start(size_t{1} << 16, '\0');
+    std::string start(kRecognisedBytes, '\0');
     std::ifstream stream(file, std::ios::binary);
     start.resize(stream.read(start.data(), std::ssize(start)).gcount());
     return recognises(start);

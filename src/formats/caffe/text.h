@@ -17,7 +17,7 @@ class TextField {
  public:
   static constexpr int64_t kLowest = std::numeric_limits<int32_t>::min();
 
-  /// The whole text as one block, which refers to `text`.
+  /// The whole text as one block, which refers to `text`. That is as decode_text gives it.
   static TextField parse(std::string_view text);
 
   /// The name of the first field, or nothing if the text does not start like this format.

@@ -9,9 +9,7 @@ namespace boxwright::caffe {
 
 class TextField::Parser {
  public:
-  explicit Parser(std::string_view text) : rest_(text) {
-    if (rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
-  }
+  explicit Parser(std::string_view text) : rest_(text) {}
 
   std::string_view first_name() {
     const std::string_view name = take_word();
@@ -96,11 +94,11 @@ class TextField::Parser {
   bool skip_blanks() {
     while (!rest_.empty()) {
       if (rest_[0] == '#') {
-        rest_.remove_prefix(std::min(rest_.find_first_of("\r\n"), rest_.size()));
+        rest_.remove_prefix(std::min(rest_.find('\n'), rest_.size()));
         continue;
       }
       if (rest_[0] != ' ' && (rest_[0] < '\t' || rest_[0] > '\r')) return true;
-      if (rest_[0] == '\n' || (rest_[0] == '\r' && !rest_.starts_with("\r\n"))) ++line_;
+      if (rest_[0] == '\n') ++line_;
       rest_.remove_prefix(1);
     }
     return false;
@@ -142,7 +140,6 @@ class TextField::Parser {
 };
 
 TextField TextField::parse(std::string_view text) {
-  limits::kTextFileBytes.check(text.size(), "the prototxt");
   TextField whole;
   Parser(text).read_fields(whole, 0, 0);
   return whole;
