@@ -9,6 +9,7 @@ option(BOXWRIGHT_PYTHON "Build the Python package" OFF)
 option(BOXWRIGHT_TESTS "Build the C++ tests" OFF)
 option(BOXWRIGHT_INSTALL "Install the library, the command and a CMake package"
        ${PROJECT_IS_TOP_LEVEL})
+set(BOXWRIGHT_SANITIZE "" CACHE STRING "Build with Clang's sanitizers: address or thread")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -23,6 +24,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
+if(BOXWRIGHT_SANITIZE)
+  include(cmake/sanitize.cmake)
+endif()
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
