@@ -1,5 +1,7 @@
 #include "plan/builder.h"
 
+#include <algorithm>
+
 #include "kernels/cpu/copy.h"
 
 namespace boxwright::plan {
@@ -10,18 +12,42 @@ constexpr int kLookAhead = 8;
 /// Finding a part's place in a Concat takes time in proportion to their number.
 constexpr size_t kMostPlacedParts = 1024;
 
+int64_t axis_of(const Node& node) {
+  return normalize_axis(node.attributes.get<int64_t>("axis", 0), shape_of(node.output()).size());
+}
+
+/// The use that puts a value, whole, into a Concat: `use` itself, or, if that is a Split whose
+/// parts the Concat joins again as in a YOLO's C2f block, the use of the first part.
+std::optional<Use> use_in_concat(const Use& use) {
+  const auto is_placed = [](const Node& node) {
+    return node.is("Concat") && node.inputs().size() <= kMostPlacedParts;
+  };
+  const Node& reader = *use.node;
+  if (is_placed(reader)) return use;
+  if (!reader.is("Split") || use.index != 0) return std::nullopt;
+  for (const Use& first : reader.output()->uses()) {
+    const auto parts = std::span(first.node->inputs()).subspan(first.index);
+    if (is_placed(*first.node) && axis_of(*first.node) == axis_of(reader) &&
+        std::ranges::mismatch(reader.outputs(), parts).in1 == reader.outputs().end()) {
+      return first;
+    }
+  }
+  return std::nullopt;
+}
+
+/// Where a value lies in a Concat's result, from the start of that use on.
+View place_in_concat(const Value* value, const Use& use, const View& result) {
+  const int64_t axis = axis_of(*use.node);
+  int64_t start = 0;
+  for (size_t i = 0; i < use.index; ++i) start += shape_of(use.node->input(i))[axis];
+  return result.sliced(axis, {start, 1, shape_of(value)[axis]});
+}
+
 }  // namespace
 
 bool is_reshaping(const Node& node) {
   return node.is("Reshape") || node.is("Flatten") || node.is("Squeeze") || node.is("Unsqueeze") ||
          node.is("Identity");
-}
-
-View concat_part(const Node& concat, const View& result, size_t index) {
-  const size_t axis = normalize_axis(concat.attributes.get<int64_t>("axis"), result.shape.size());
-  int64_t start = 0;
-  for (size_t i = 0; i < index; ++i) start += shape_of(concat.input(i))[axis];
-  return result.sliced(axis, {start, 1, shape_of(concat.input(index))[axis]});
 }
 
 Builder::Builder(const Graph& graph, std::span<const Strides> input_strides, WeightCache& weights)
@@ -79,14 +105,16 @@ std::optional<View> Builder::final_place(const Value* value, const AxisOrder& or
   if (depth == kLookAhead) return std::nullopt;
 
   const View natural = View::dense(value->type.element, shape_of(value), order);
-  for (const auto& [reader, index] : value->uses()) {
-    const Value* next = reader->output();
-    if (reader->is("Concat") && reader->inputs().size() <= kMostPlacedParts) {
-      std::optional<View> whole = final_place(next, order, depth + 1);
-      if (!whole) whole = allocate(natural.type, shape_of(next), order);
-      reserved_.emplace(next, *whole);
-      return concat_part(*reader, *whole, index);
+  for (const Use& use : value->uses()) {
+    if (const std::optional<Use> part = use_in_concat(use)) {
+      const Value* joined = part->node->output();
+      std::optional<View> whole = final_place(joined, order, depth + 1);
+      if (!whole) whole = allocate(natural.type, shape_of(joined), order);
+      reserved_.emplace(joined, *whole);
+      return place_in_concat(value, *part, *whole);
     }
+    const auto& [reader, index] = use;
+    const Value* next = reader->output();
     if (reader->is("Transpose")) {
       const Ints permutation = ops::permutation_of(*reader);
       if (const auto view = final_place(next, natural.transposed(permutation).order(), depth + 1)) {

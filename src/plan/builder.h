@@ -83,9 +83,6 @@ class Builder {
 /// Whether the node only gives its first input's elements another shape.
 bool is_reshaping(const Node& node);
 
-/// The part of a Concat's result that its input `index` fills.
-View concat_part(const Node& concat, const View& result, size_t index);
-
 /// One operand of a block.
 template <class T>
 cpu::Matrix<T> matrix_of(T* data, const StridedLoop::Block& block, size_t operand) {

@@ -191,5 +191,20 @@ TEST(Runner, GivesTheSameBitsAtAnyThreadCountAndToConcurrentCallers) {
   }
 }
 
+TEST(Plan, WritesASplitMapStraightIntoTheConcatThatJoinsItAgain) {
+  for (const bool in_order : {true, false}) {
+    GraphBuilder b;
+    Value* x = same_conv(b, channels_last_input(b, {2, 5, 4, 6}), 5, 40);
+    const auto halves =
+        b.node("Split", {x, b.ints({20, 20})}, {{"axis", int64_t{1}}}, 2)->outputs();
+    Value* joined =
+        b.op("Concat",
+             {same_conv(b, halves[1], 20, 33), halves[in_order ? 0 : 1], halves[in_order ? 1 : 0]},
+             {{"axis", int64_t{-3}}});
+    const auto kernels = check_plan(b.finish({to_nhwc(b, same_conv(b, joined, 73, 7))}));
+    EXPECT_EQ(std::ranges::count(kernels, "copy"), in_order ? 0 : 2);
+  }
+}
+
 }  // namespace
 }  // namespace boxwright::test

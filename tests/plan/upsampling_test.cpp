@@ -30,7 +30,7 @@ Graph make_neck(const Neck& neck) {
                               b.op("Conv", {joined, b.random({3, 54, 1, 1}, -0.2F, 0.2F)})};
   if (neck.is_joined_map_returned) results.push_back(joined);
   Graph graph = b.finish(results);
-  for (Node& node : graph.nodes()) infer_types(node);
+  infer_types(graph);
   return graph;
 }
 
