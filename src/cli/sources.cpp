@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cerrno>
 
 #include "cli/terminal.h"
 #include "core/error.h"
+#include "core/file.h"
 #include "video/recognize.h"
 
 namespace boxwright::cli {
@@ -18,10 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 // HEIC and AVIF cannot be read, but a phone's photos should be refused aloud and not passed over.
-constexpr auto kMediaExtensions = std::to_array<std::string_view>(
-    {"jpg",  "jpeg", "jpe",  "jfif", "png",  "webp", "tif",  "tiff", "bmp",  "heic", "heif",
-     "avif", "mp4",  "m4v",  "mov",  "3gp",  "mkv",  "webm", "avi",  "flv",  "wmv",  "asf",
-     "ogv",  "mpg",  "mpeg", "mts",  "m2ts", "mxf",  "y4m",  "h264", "h265", "hevc", "gif"});
+constexpr auto kImageExtensions = std::to_array<std::string_view>(
+    {"jpg", "jpeg", "jpe", "jfif", "png", "webp", "tif", "tiff", "bmp", "heic", "heif", "avif"});
 
 constexpr size_t kLongestListLine = 1 << 14;
 
@@ -45,16 +43,10 @@ std::string path_in_line(std::string line) {
 
 }  // namespace
 
-std::string extension_of(const fs::path& path) {
-  std::string extension = path.extension();
-  for (char& letter : extension) letter = std::tolower(static_cast<unsigned char>(letter));
-  return extension.erase(0, 1);
-}
-
 bool is_named_like_media(const fs::path& path) {
   const std::string extension = extension_of(path);
   if (extension == "ts") return is_video(path);  // More often, it is TypeScript.
-  return std::ranges::find(kMediaExtensions, extension) != kMediaExtensions.end();
+  return is_video_extension(extension) || std::ranges::count(kImageExtensions, extension) > 0;
 }
 
 Sources::Sources(std::vector<std::string> arguments, Filter is_unwanted)
@@ -142,7 +134,7 @@ std::optional<Source> Sources::take_line() {
     return give_up(error.what());
   }
   if (!line) {
-    if (list_is_blank_) return give_up("the list of sources is empty");
+    if (list_is_blank_) return give_up("there are no sources in the list");
     list_.reset();
     return std::nullopt;
   }
@@ -158,9 +150,9 @@ std::optional<Source> Sources::take_line() {
                     line_number_));
   }
   const std::string path = path_in_line(std::move(*line));
-  if (path.empty()) return std::nullopt;
+  if (path.empty() || is_unwanted_(path)) return std::nullopt;
   list_is_blank_ = false;
-  return is_unwanted_(path) ? std::nullopt : take_named(path, false);
+  return take_named(path, false);
 }
 
 size_t Sources::read_input(std::span<std::byte> buffer) const {

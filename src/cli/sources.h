@@ -23,9 +23,6 @@ struct Source {
   std::string error;
 };
 
-/// In lower case and without the dot.
-std::string extension_of(const std::filesystem::path& path);
-
 /// Whether a search of its folder would pick this file.
 bool is_named_like_media(const std::filesystem::path& path);
 

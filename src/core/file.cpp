@@ -65,6 +65,12 @@ void write_file_in_pieces(const fs::path& path,
   });
 }
 
+std::string extension_of(const fs::path& path) {
+  std::string extension = path.extension();
+  for (char& letter : extension) letter = std::tolower(static_cast<unsigned char>(letter));
+  return extension.erase(0, 1);
+}
+
 std::optional<std::string_view> describe_failed_download(std::span<const std::byte> content) {
   if (content.empty()) return "the file is empty";
   std::string start(as_text(content).substr(0, 256));

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -39,6 +40,9 @@ void write_file(const std::filesystem::path& path, std::span<const std::byte> co
 /// Likewise, for content that is too large to gather in one place first.
 void write_file_in_pieces(const std::filesystem::path& path,
                           std::span<const std::span<const std::byte>> pieces);
+
+/// In lower case and without the dot.
+std::string extension_of(const std::filesystem::path& path);
 
 /// Says what the content is, if it is one of the things that people get in place of the file they
 /// meant to download: nothing, a Git LFS pointer or a web page.

@@ -34,12 +34,12 @@ void StagedFile::sync() const {
   if (staged_ && ::fsync(file_.number()) != 0) fail_with_errno("write");
 }
 
-void StagedFile::commit() {
+void StagedFile::commit_as(const std::filesystem::path& path) {
   if (!staged_) return;
   const Uninterrupted whole;
   // A network file system may admit that it is full only when a descriptor is closed.
   if (::close(::fcntl(file_.number(), F_DUPFD_CLOEXEC, 0)) != 0 ||
-      std::rename(temporary_.c_str(), target_.c_str()) != 0) {
+      std::rename(temporary_.c_str(), path.c_str()) != 0) {
     fail_with_errno("write");
   }
   staged_.reset();

@@ -22,7 +22,9 @@ class StagedFile {
 
   /// Waits for the disk, so that the file is also whole after a power cut.
   void sync() const;
-  void commit();
+  void commit() { commit_as(target_); }
+  /// Takes another name in the same folder.
+  void commit_as(const std::filesystem::path& path);
 
  private:
   std::filesystem::path target_;

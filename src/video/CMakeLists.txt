@@ -1,1 +1,1 @@
-boxwright_layer(video DEPENDS core)
+boxwright_layer(video DEPENDS image)

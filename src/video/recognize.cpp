@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "core/descriptor.h"
+#include "core/file.h"
 
 namespace boxwright {
 namespace {
@@ -37,6 +38,13 @@ constexpr auto kVideoSignatures = std::to_array<VideoSignature>({
     {0, "GIF8"},
 });
 
+constexpr auto kStillSignatures = std::to_array<VideoSignature>(
+    {{0, "\xFF\xD8\xFF"}, {0, "\x89PNG"}, {8, "WEBP"}, {0, "II"}, {0, "MM"}, {0, "BM"}});
+
+constexpr auto kVideoExtensions = std::to_array<std::string_view>(
+    {"mp4", "m4v",  "mov", "3gp",  "mkv", "webm", "avi",  "flv",  "wmv",  "asf", "ogv",
+     "mpg", "mpeg", "mts", "m2ts", "mxf", "y4m",  "h264", "h265", "hevc", "gif"});
+
 bool has_at(std::string_view start, size_t offset, std::string_view bytes) {
   return offset <= start.size() && start.substr(offset).starts_with(bytes);
 }
@@ -56,13 +64,22 @@ bool is_transport_stream(std::string_view start, size_t prefix) {
 
 }  // namespace
 
+bool is_video_extension(std::string_view extension) {
+  return std::ranges::find(kVideoExtensions, extension) != kVideoExtensions.end();
+}
+
 bool is_video(const std::filesystem::path& path) {
   const std::string start = peek_at_file(path, 1024);
+  const auto matches = [&](const VideoSignature& signature) {
+    return has_at(start, signature.offset, signature.bytes);
+  };
+  if (std::ranges::any_of(kStillSignatures, matches)) return false;
   if (has_at(start, 4, "ftyp")) return !has_still_brand(start);
-  return is_transport_stream(start, 0) || is_transport_stream(start, 4) ||
-         std::ranges::any_of(kVideoSignatures, [&](const VideoSignature& signature) {
-           return has_at(start, signature.offset, signature.bytes);
-         });
+  if (std::ranges::any_of(kVideoSignatures, matches)) return true;
+  if (is_transport_stream(start, 0) || is_transport_stream(start, 4)) return true;
+  // ffmpeg can find its way into a stream that was cut anywhere, and says best what else is wrong.
+  return is_video_extension(extension_of(path)) &&
+         !describe_failed_download(std::as_bytes(std::span(start)));
 }
 
 }  // namespace boxwright

@@ -1,10 +1,15 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 namespace boxwright {
 
-/// Whether this is a regular file that starts like a video. It need not be a whole one.
+/// Takes an extension in lower case and without the dot.
+bool is_video_extension(std::string_view extension);
+
+/// Whether this is a regular file that starts like a video, or that is named like one and starts
+/// like no image. It need not be a whole one.
 bool is_video(const std::filesystem::path& path);
 
 /// ffmpeg's names for the containers that is_video() knows. Its other demuxers include playlists,

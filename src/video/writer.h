@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "video/ffmpeg.h"
+#include "video/frame.h"
+
+namespace boxwright {
+
+/// Writes H.264 in MP4, with each frame at its own time. SIGPIPE must be ignored.
+class VideoWriter {
+ public:
+  /// All frames have the size and aspect of `first`, which is not written yet. `comment` is one
+  /// word, and ends up among the file's last bytes.
+  VideoWriter(const Descriptor& file, const VideoFrame& first, std::string_view comment,
+              int threads);
+
+  void write(const VideoFrame& frame);
+
+  /// The file is whole only once this has returned.
+  void finish();
+
+ private:
+  void send(std::span<const std::byte> bytes);
+
+  Pipe frames_;
+  Ffmpeg ffmpeg_;
+  int64_t start_;
+};
+
+}  // namespace boxwright
