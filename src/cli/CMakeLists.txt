@@ -1,4 +1,4 @@
-boxwright_layer(cli DEPENDS video detect optimize LIBRARIES nlohmann_json::nlohmann_json)
+boxwright_layer(cli DEPENDS video detect evaluate optimize LIBRARIES nlohmann_json::nlohmann_json)
 
 add_executable(boxwright_command main.cpp)
 boxwright_compile_options(boxwright_command)

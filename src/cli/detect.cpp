@@ -1,143 +1,288 @@
 #include "cli/detect.h"
 
-#include <optional>
-#include <set>
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <utility>
 
-#include "boxwright/draw.h"
-#include "cli/terminal.h"
+#include "cli/pictures.h"
+#include "cli/progress.h"
+#include "cli/results.h"
 #include "core/error.h"
 #include "core/file.h"
 #include "core/in_order.h"
 #include "detect/engine.h"
-#include "image/codecs.h"
+#include "video/reader.h"
+#include "video/recognize.h"
 
 namespace boxwright::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
-/// The same for every spelling of a path, whether or not the file exists.
-fs::path identity_of(const fs::path& path) {
-  std::error_code error;
-  const fs::path resolved = fs::weakly_canonical(fs::absolute(path, error), error);
-  return error ? path : resolved;
-}
-
-bool is_drawn_as_png(const fs::path& source) {
-  return source.extension() == ".png" || source.extension() == ".PNG";
-}
-
-/// Names drawn pictures after their sources, and never as a source or an earlier picture.
-class DrawFolder {
- public:
-  explicit DrawFolder(const DetectArguments& arguments) : folder_(arguments.draw_folder) {
-    std::error_code error;
-    fs::create_directories(folder_, error);
-    if (error) fail(ErrorKind::io, "{}: cannot create: {}", folder_.string(), error.message());
-    for (const std::string& source : arguments.sources) taken_.insert(identity_of(source));
-  }
-
-  fs::path name_for(const fs::path& source) {
-    for (int copy = 1;; ++copy) {
-      fs::path path = folder_ / fmt::format("{}{}{}", source.stem().string(),
-                                            copy == 1 ? "" : fmt::format("-{}", copy),
-                                            is_drawn_as_png(source) ? ".png" : ".jpg");
-      if (taken_.insert(identity_of(path)).second) return path;
-    }
-  }
-
- private:
-  fs::path folder_;
-  std::set<fs::path> taken_;
-};
-
-void refuse_to_overwrite_input(const DetectArguments& arguments) {
-  std::vector<std::string> inputs = arguments.sources;
-  inputs.insert(inputs.end(), {arguments.model, arguments.options.recipe});
-  for (const std::string& input : inputs) {
-    std::error_code ignored;
-    if (fs::is_regular_file(input, ignored) && fs::equivalent(input, arguments.output, ignored)) {
-      fail("{}: is an input, so results will not be written over it", arguments.output);
-    }
-  }
-}
-
-/// What became of one source. If only drawing failed, it has both results and an error.
+/// What became of one image or frame. If only its pictures failed, it has results and an error.
 struct Outcome {
-  std::optional<Detections> found;
-  std::vector<std::byte> drawn;
+  std::optional<Record> record;
+  Pictures::Batch pictures;
   std::string error;
 };
 
-Outcome process(const Engine& engine, const std::string& source, bool draw) {
-  Outcome outcome;
+/// What the frames of one video share.
+struct VideoRun {
+  Source source;
+  /// Those that an earlier run has reported.
+  int64_t earlier_frames = 0;
+  bool is_drawn = false;
+  /// Once a frame fails the rest are dropped, so that results have no gaps.
+  std::atomic<bool> has_failed = false;
+};
+
+/// Runs `body`, and returns the message of its failure or else nothing.
+template <class Body>
+std::string failure_of(const Source& source, const Body& body) {
+  std::string message;
   try {
-    const auto encoded = read_file(source, limits::kImageFileBytes);
-    with_context(source, [&] {
-      DecodedImage decoded = engine.decode(encoded);
-      outcome.found = engine.detect(decoded);
-      if (!draw) return;
-      Image full = decoded.reduction.factor == 1 ? std::move(decoded.image) : decode_image(encoded);
-      draw_detections(full, *outcome.found);
-      outcome.drawn = is_drawn_as_png(source) ? encode_png(full) : encode_jpeg(full);
-    });
+    body();
+    return {};
   } catch (const Error& error) {
-    outcome.error = error.what();
+    message = error.what();
+  } catch (const std::bad_alloc&) {
+    message = "out of memory";
   }
-  return outcome;
+  // The name is spelled out apart, since a line break in it is not one of the message's.
+  if (message.starts_with(source.path + ": ")) message.erase(0, source.path.size() + 2);
+  return printable(source.path) + ": " + message;
 }
 
-/// Writes the outcomes, one at a time.
-class Reporter {
+/// One run of the command. Items are taken by one thread at a time, worked on by several, and
+/// finished in order on the calling thread, which alone writes.
+class DetectJob {
  public:
-  explicit Reporter(const DetectArguments& arguments)
-      : format_(arguments.format),
-        drawn_(arguments.draw_folder.empty() ? std::nullopt : std::optional<DrawFolder>(arguments)),
-        output_(arguments.output) {}
+  DetectJob(const DetectArguments& arguments, const Engine& engine, const std::set<FileId>& inputs)
+      : engine_(engine),
+        results_(arguments, engine.labels(), inputs),
+        pictures_(arguments, inputs, engine.threads()),
+        is_our_own_([this](const auto& path) { return pictures_.include(path); }),
+        sources_(arguments.sources, is_our_own_),
+        progress_(count_for_progress(arguments.sources)) {}
 
-  void report(const std::string& source, const Outcome& outcome) {
-    if (!outcome.error.empty()) report_error(outcome.error);
-    if (!outcome.found) return;
-    if (outcome.found->dropped_candidates > 0) {
+  bool run(int threads) {
+    run_in_order(threads, [this]() -> Work {
+      Work work = take();
+      if (!work) return nullptr;
+      return [this, work = std::move(work)]() -> Finish {
+        return [this, finish = work()] { finish_or_stop(finish); };
+      };
+    });
+    results_.finish();
+    return all_succeeded_;
+  }
+
+ private:
+  std::optional<int64_t> count_for_progress(const std::vector<std::string>& arguments) const {
+    if (!can_show_status() || std::ranges::count(arguments, "-") > 0) return std::nullopt;
+    int64_t count = 0;
+    for (Sources all(arguments, is_our_own_); all.next();) ++count;
+    return count;
+  }
+
+  void finish_or_stop(const Finish& finish) {
+    try {
+      finish();
+    } catch (...) {
+      sources_.stop_waiting();
+      throw;
+    }
+  }
+
+  static Work nothing_but(Finish finish) {
+    return [finish = std::move(finish)] { return finish; };
+  }
+
+  Work take() {
+    if (video_) return take_frame();
+    const std::optional<Source> source = sources_.next();
+    if (!source) return nullptr;
+    if (!source->error.empty()) {
+      return nothing_but([this, error = source->error] { finish_image({.error = error}); });
+    }
+    const Journal::Earlier earlier = results_.claim_earlier(source->path);
+    if (is_video(source->path)) {
+      // A video cannot be continued, so an unfinished drawing starts over.
+      const bool is_drawn = pictures_.draws() && (earlier.frames == 0 || earlier.was_last ||
+                                                  !pictures_.has_drawn_video(*source));
+      video_ = std::make_shared<VideoRun>(*source, earlier.frames, is_drawn);
+      return take_frame();
+    }
+    if (earlier.frames > 0) return nothing_but([this] { progress_.count_file(true); });
+    return [this, source = *source]() -> Finish {
+      return [this, outcome = process_image(source)] { finish_image(outcome); };
+    };
+  }
+
+  Work take_frame() {
+    std::optional<VideoFrame> next;
+    const std::string error = failure_of(video_->source, [&] {
+      if (!reader_) reader_.emplace(video_->source.path, engine_.threads());
+      if (!video_->has_failed) next = reader_->next();
+    });
+    if (!next) {
+      reader_.reset();
+      return nothing_but([this, video = std::move(video_), error] { finish_video(*video, error); });
+    }
+    const double fraction = reader_->seconds() > 0 ? next->seconds() / reader_->seconds() : 0;
+    if (next->number < video_->earlier_frames && !video_->is_drawn) {
+      return nothing_but([this, fraction] { progress_.count_picture(fraction); });
+    }
+    const auto frame = std::make_shared<VideoFrame>(std::move(*next));
+    return [this, video = video_, frame, fraction]() -> Finish {
+      return [=, this, outcome = process_frame(video->source, *frame)] {
+        finish_frame(*video, *frame, outcome);
+        progress_.count_picture(fraction);
+      };
+    };
+  }
+
+  Outcome process_image(const Source& source) const {
+    Outcome outcome;
+    outcome.error = failure_of(source, [&] {
+      results_.check({source});
+      const auto encoded = read_file(source.path, limits::kImageFileBytes);
+      DecodedImage decoded = engine_.decode(encoded);
+      outcome.record = {source, std::nullopt, engine_.detect(decoded)};
+      if (!pictures_.are_wanted()) return;
+      Image full = decoded.reduction.factor == 1 ? std::move(decoded.image) : decode_image(encoded);
+      outcome.pictures = pictures_.make(*outcome.record, full);
+    });
+    return outcome;
+  }
+
+  Outcome process_frame(const Source& source, VideoFrame& frame) const {
+    Outcome outcome;
+    outcome.error = failure_of(source, [&] {
+      Record record{source, FramePlace{frame.number, frame.seconds()}};
+      results_.check(record);
+      record.found = engine_.detect(frame.image.view());
+      if (pictures_.are_wanted()) outcome.pictures = pictures_.make(record, frame.image);
+      outcome.record = std::move(record);
+    });
+    return outcome;
+  }
+
+  void finish_image(const Outcome& outcome) {
+    report_error(outcome.error);
+    if (outcome.record) {
+      write(outcome);
+      progress_.count_picture(1);
+    }
+    progress_.count_file();
+  }
+
+  void finish_frame(VideoRun& video, const VideoFrame& frame, const Outcome& outcome) {
+    if (video.has_failed) return;
+    if (!outcome.record) {
+      video.has_failed = true;
+      return report_error(outcome.error);
+    }
+    if (video.is_drawn) pictures_.add_frame(frame, video.source);
+    if (frame.number >= video.earlier_frames) write(outcome);
+  }
+
+  void finish_video(const VideoRun& video, const std::string& error) {
+    if (!video.has_failed) report_error(error);
+    pictures_.end_video(video.source, error.empty() && !video.has_failed);
+    progress_.count_file();
+  }
+
+  /// Pictures come first, since a resumed run takes a result to mean that all is done.
+  void write(const Outcome& outcome) {
+    const Record& record = *outcome.record;
+    if (record.found.dropped_candidates > 0 && warned_of_ != record.source.path) {
+      warned_of_ = record.source.path;
       print_warning(
           fmt::format("{}: the {} weakest candidates were left out of NMS; raise --conf, or "
                       "max_candidates in the recipe",
-                      source, outcome.found->dropped_candidates));
+                      printable(warned_of_), record.found.dropped_candidates));
     }
-    try {
-      if (drawn_ && outcome.error.empty()) write_file(drawn_->name_for(source), outcome.drawn);
-    } catch (const Error& error) {
-      report_error(error.what());
-    }
-    output_.write(format_report(format_, source, *outcome.found));
+    pictures_.save(outcome.pictures, record.source);
+    results_.add(record);
   }
 
-  bool all_succeeded() const { return all_succeeded_; }
-
- private:
   void report_error(std::string_view message) {
+    if (message.empty()) return;
     print_error(message);
     all_succeeded_ = false;
   }
 
-  std::string format_;
-  std::optional<DrawFolder> drawn_;
-  Output output_;
+  const Engine& engine_;
+  Results results_;
+  Pictures pictures_;
+  Sources::Filter is_our_own_;
+
+  // For whichever thread is taking an item.
+  Sources sources_;
+  std::shared_ptr<VideoRun> video_;
+  std::optional<VideoReader> reader_;
+
+  // For the calling thread.
+  Progress progress_;
+  std::string warned_of_;
   bool all_succeeded_ = true;
 };
 
+/// Then its threads had better share it.
+bool is_one_image(const std::vector<std::string>& sources) {
+  std::error_code ignored;
+  return sources.size() == 1 && sources[0] != "-" &&
+         !std::filesystem::is_directory(sources[0], ignored) && !is_video(sources[0]);
+}
+
 }  // namespace
 
+ResultFormat format_of(const DetectArguments& arguments) {
+  if (arguments.format) return *arguments.format;
+  std::error_code ignored;
+  if (arguments.output.ends_with('/') || std::filesystem::is_directory(arguments.output, ignored)) {
+    return ResultFormat::yolo;
+  }
+  const std::string extension = extension_of(arguments.output);
+  if (extension == "csv") return ResultFormat::csv;
+  if (extension == "jsonl" || extension == "ndjson") return ResultFormat::jsonl;
+  if (extension == "json" || !arguments.annotations.empty()) return ResultFormat::coco;
+  return arguments.resume ? ResultFormat::jsonl : ResultFormat::table;
+}
+
+std::optional<std::string> find_misuse(const DetectArguments& arguments) {
+  const ResultFormat format = format_of(arguments);
+  const bool has_output = !arguments.output.empty() && arguments.output != "-";
+  if (format == ResultFormat::yolo && !has_output) {
+    return "--format yolo writes a file per image; name their folder with -o";
+  }
+  if (arguments.resume && (format != ResultFormat::jsonl || !has_output)) {
+    return "--resume continues a jsonl file; name it with -o";
+  }
+  if (!arguments.annotations.empty() && format != ResultFormat::coco) {
+    return "--annotations gives the ids for --format coco, and serves no other format";
+  }
+  if (format != ResultFormat::yolo && is_named_like_media(arguments.output) &&
+      !id_of_file(arguments.output)) {
+    return "-o takes results as text; for pictures with their boxes, use --draw DIR";
+  }
+  if (std::ranges::count(arguments.sources, "-") > 1) return "\"-\" can be given only once";
+  return std::nullopt;
+}
+
 bool detect(const DetectArguments& arguments) {
-  if (!arguments.output.empty()) refuse_to_overwrite_input(arguments);
+  std::optional<FilesRead> loading(std::in_place);
   const Engine engine(arguments.model, arguments.options);
-  Reporter reporter(arguments);
-  run_in_order(arguments.sources.size(), engine.threads(), [&](size_t i) -> Finish {
-    const std::string& source = arguments.sources[i];
-    Outcome outcome = process(engine, source, !arguments.draw_folder.empty());
-    return [&reporter, &source, done = std::move(outcome)] { reporter.report(source, done); };
-  });
-  return reporter.all_succeeded();
+  std::set<FileId> inputs = loading->ids();
+  loading.reset();
+  const auto protect = [&](const std::string& path) {
+    if (const auto id = id_of_file(path == "-" ? "/dev/stdin" : path)) inputs.insert(*id);
+  };
+  std::ranges::for_each(arguments.sources, protect);
+  protect(arguments.model);
+  protect(arguments.annotations);
+  return DetectJob(arguments, engine, inputs)
+      .run(is_one_image(arguments.sources) ? 1 : engine.threads());
 }
 
 }  // namespace boxwright::cli

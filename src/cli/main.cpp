@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include <charconv>
+#include <map>
 #include <new>
 
 #include "boxwright/error.h"
@@ -8,6 +9,7 @@
 #include "cli/bench.h"
 #include "cli/detect.h"
 #include "cli/optimize.h"
+#include "cli/signals.h"
 #include "cli/terminal.h"
 #include "recipe/builtin.h"
 
@@ -45,12 +47,49 @@ void add_threads_option(CLI::App& command, int& threads) {
       ->option_text("N");
 }
 
+void add_output_options(CLI::App& command, DetectArguments& arguments) {
+  static const std::map<std::string, ResultFormat> formats = {{"table", ResultFormat::table},
+                                                              {"jsonl", ResultFormat::jsonl},
+                                                              {"csv", ResultFormat::csv},
+                                                              {"coco", ResultFormat::coco},
+                                                              {"yolo", ResultFormat::yolo}};
+  command
+      .add_option_function<std::string>(
+          "--format", [&](const std::string& name) { arguments.format = formats.at(name); },
+          "How to write results (default: by -o's extension, or else table)")
+      ->check(CLI::IsMember(formats))
+      ->option_text("table|jsonl|csv|coco|yolo");
+  command
+      .add_option("-o,--output", arguments.output,
+                  "Write results to this file, or for yolo to this folder")
+      ->option_text("PATH");
+  command.add_flag("--resume", arguments.resume, "Go on where the jsonl file of -o stops");
+  command
+      .add_option("--annotations", arguments.annotations,
+                  "For coco: take image and category ids from this annotation file")
+      ->option_text("FILE");
+  command.add_option("--draw", arguments.draw_folder, "Save each source here with its boxes drawn")
+      ->option_text("DIR");
+  command.add_option("--crops", arguments.crop_folder, "Save each object's pixels here, by label")
+      ->option_text("DIR");
+  command.callback([&arguments] {
+    if (const auto misuse = find_misuse(arguments)) throw CLI::ValidationError(*misuse);
+  });
+}
+
 CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("detect", "Find objects in images");
+  CLI::App& command = *app.add_subcommand("detect", "Find objects in images and videos");
+  command.footer(
+      "Examples:\n"
+      "  boxwright detect photo.jpg\n"
+      "  boxwright detect photos/ -m yolov8n.onnx -o found.jsonl --resume\n"
+      "  boxwright detect clip.mp4 -m yolov8n.onnx --classes person --draw drawn");
   DetectorOptions& options = arguments.options;
-  command.add_option("source", arguments.sources, "JPEG or PNG files")
+  command
+      .add_option("source", arguments.sources,
+                  "Images, videos, folders, or - for a list of them on standard input")
       ->required()
-      ->option_text("FILE...");
+      ->option_text("SOURCE...");
   command
       .add_option("-m,--model", arguments.model,
                   "A model file (default: the BlazeFace face detector, fetched on first use)")
@@ -77,18 +116,13 @@ CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
   command.add_flag("--reduced-decode", options.reduced_decode,
                    "Decode large JPEGs at a smaller scale, which is faster");
   add_threads_option(command, options.threads);
-  command.add_option("--format", arguments.format, "How to print results (default: table)")
-      ->check(CLI::IsMember(report_formats()))
-      ->option_text("table|jsonl");
-  command.add_option("-o,--output", arguments.output, "Write results here, not to standard output")
-      ->option_text("PATH");
-  command.add_option("--draw", arguments.draw_folder, "Save each image here with its boxes drawn")
-      ->option_text("DIR");
+  add_output_options(command, arguments);
   return &command;
 }
 
 void add_bench(CLI::App& app, BenchArguments& arguments) {
   CLI::App& command = *app.add_subcommand("bench", "Time a network on random input");
+  command.footer("Example:\n  boxwright bench yolov8n.onnx --threads 1 --profile");
   command.add_option("model", arguments.model, "A model file")->required()->option_text("MODEL");
   add_threads_option(command, arguments.threads);
   add_size_option(command, arguments.imgsz);
@@ -100,6 +134,7 @@ void add_bench(CLI::App& app, BenchArguments& arguments) {
 
 CLI::App* add_optimize(CLI::App& app, OptimizeArguments& arguments) {
   CLI::App& command = *app.add_subcommand("optimize", "Simplify a model and save it as ONNX");
+  command.footer("Example:\n  boxwright optimize converted.onnx -o clean.onnx");
   OptimizeOptions& options = arguments.options;
   command.add_option("model", arguments.model, "A model file")->required()->option_text("MODEL");
   command.add_option("-o,--output", arguments.output, "The ONNX file to write")
@@ -143,6 +178,7 @@ int run(int argc, char** argv) {
   CLI::App app("A compiler and runtime for object detectors", "boxwright");
   app.set_version_flag("--version", "boxwright " + std::string(version()));
   app.require_subcommand(1);
+  app.footer("Example:\n  boxwright detect photo.jpg\n\nEach command's --help has more.");
   DetectArguments detect_arguments;
   OptimizeArguments optimize_arguments;
   BenchArguments bench_arguments;
@@ -152,7 +188,9 @@ int run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kExitUsage;
+    if (error.get_exit_code() == 0) return app.exit(error);
+    print_error(printable(error.what()) + "\nRun with --help for more information.");
+    return kExitUsage;
   }
 
   if (detect_command->parsed()) return detect(detect_arguments) ? 0 : kExitFailed;
@@ -169,7 +207,10 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
+    boxwright::cli::prepare_process();
     return boxwright::cli::run(argc, argv);
+  } catch (const boxwright::cli::ClosedPipe&) {
+    boxwright::cli::die_of_closed_pipe();
   } catch (const std::bad_alloc&) {
     boxwright::cli::print_error("out of memory");
   } catch (const std::exception& error) {

@@ -2,17 +2,25 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "boxwright/detections.h"
+#include "cli/coco_ids.h"
+#include "cli/record.h"
 
+// Results as text. Each function gives one record's part of it.
 namespace boxwright::cli {
 
-/// The values that --format takes.
-std::vector<std::string> report_formats();
+std::string format_table(const Record& record);
 
-/// One image's results as text, ending in a newline.
-std::string format_report(std::string_view format, std::string_view source,
-                          const Detections& found);
+std::string format_jsonl(const Record& record);
+inline constexpr std::string_view kJsonlStart = "{\"source\":\"";
+
+/// The columns are those of any `example` from the same model.
+std::string format_csv_heading(const Detections& example);
+std::string format_csv(const Record& record);
+
+/// Entries of the list, separated by commas.
+std::string format_coco(const Record& record, CocoIds& ids);
+
+std::string format_yolo(const Detections& found);
 
 }  // namespace boxwright::cli

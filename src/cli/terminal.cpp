@@ -1,12 +1,20 @@
 #include "cli/terminal.h"
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <cerrno>
-#include <system_error>
+#include <cstdio>
+#include <cstdlib>
 
 #include "core/error.h"
 
 namespace boxwright::cli {
 namespace {
+
+constexpr const char* kEraseLine = "\r\x1b[K";
+
+bool status_is_shown = false;
 
 void print_message(std::string_view severity, std::string_view message) {
   std::string text = fmt::format("boxwright: {}: ", severity);
@@ -15,40 +23,59 @@ void print_message(std::string_view severity, std::string_view message) {
     message.remove_prefix(end + 1);
   }
   text += printable(message) + "\n";
+  show_status("");
   std::fputs(text.c_str(), stderr);
 }
 
-}  // namespace
-
-std::string printable(std::string_view text) {
-  std::string result;
-  for (const char letter : text) {
-    const auto code = static_cast<unsigned char>(letter);
-    result += code < 0x20 || code == 0x7F ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+void write_to_standard_output(std::string_view text) {
+  if (status_is_shown && ::isatty(STDOUT_FILENO) != 0) show_status("");
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
+    return;
   }
-  return result;
+  if (errno == EPIPE) throw ClosedPipe();
+  fail_with_errno("write");
 }
+
+}  // namespace
 
 void print_error(std::string_view message) { print_message("error", message); }
 
 void print_warning(std::string_view message) { print_message("warning", message); }
 
+bool can_show_status() {
+  const char* kind = std::getenv("TERM");
+  return ::isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+void show_status(std::string_view line) {
+  if (line.empty() && !status_is_shown) return;
+  // A line that wraps cannot be erased.
+  winsize window{};
+  if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0) {
+    line = line.substr(0, window.ws_col - 1);
+  }
+  std::fputs((kEraseLine + std::string(line)).c_str(), stderr);
+  status_is_shown = !line.empty();
+}
+
 Output::Output(const std::filesystem::path& path)
-    : name_(path.empty() ? "standard output" : path.string()),
-      file_(path.empty() ? stdout : std::fopen(path.c_str(), "we"),
-            [](std::FILE* file) { return file == stdout ? 0 : std::fclose(file); }) {
-  if (file_ == nullptr) fail_to_write();
+    : name_(path.empty() ? "standard output" : printable(path.native())) {
+  if (!path.empty()) with_context(name_, [&] { file_.emplace(path); });
 }
 
 void Output::write(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), file_.get()) != text.size() ||
-      std::fflush(file_.get()) != 0) {
-    fail_to_write();
-  }
+  with_context(name_, [&] {
+    if (!file_) return write_to_standard_output(text);
+    file_->descriptor().write(std::as_bytes(std::span(text)));
+  });
 }
 
-void Output::fail_to_write() const {
-  fail(ErrorKind::io, "{}: cannot write: {}", name_, std::generic_category().message(errno));
+void Output::commit() {
+  if (!file_) return;
+  with_context(name_, [&] {
+    file_->sync();
+    file_->commit();
+  });
 }
 
 }  // namespace boxwright::cli

@@ -1,32 +1,40 @@
 #pragma once
 
-#include <cstdio>
+#include <exception>
 #include <filesystem>
-#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
-namespace boxwright::cli {
+#include "cli/escape.h"
+#include "core/staged_file.h"
 
-/// Spells out control characters, so that a file name or label cannot steer the terminal.
-std::string printable(std::string_view text);
+namespace boxwright::cli {
 
 void print_error(std::string_view message);
 void print_warning(std::string_view message);
 
-/// Where results go. Each write is flushed, so an interrupted run keeps what it had finished.
+/// Whether standard error is a terminal that can rewrite a line.
+bool can_show_status();
+
+/// Rewrites the terminal's last line, which the next message or result erases. So does "".
+void show_status(std::string_view line);
+
+/// Whoever read the results has left, as `head` does.
+struct ClosedPipe : std::exception {};
+
+/// Where results go: standard output, or a file that appears on commit().
 class Output {
  public:
   /// An empty path means standard output.
   explicit Output(const std::filesystem::path& path = {});
 
   void write(std::string_view text);
+  void commit();
 
  private:
-  [[noreturn]] void fail_to_write() const;
-
   std::string name_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  std::optional<StagedFile> file_;
 };
 
 }  // namespace boxwright::cli

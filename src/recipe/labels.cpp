@@ -68,4 +68,15 @@ std::string_view coco_name_of(std::string_view label) {
   return label;
 }
 
+int64_t coco_category_id(const std::vector<std::string>& labels, int64_t class_id) {
+  // The names in between are spelled in many ways.
+  const auto spans = [&](size_t first, size_t last) {
+    return last < labels.size() && labels[first] == "person" && labels[last] == "toothbrush";
+  };
+  if (spans(1, 90)) return class_id;
+  if (!spans(0, 79)) return class_id + 1;
+  for (const int unused : kUnusedCocoIds) class_id += unused <= class_id ? 1 : 0;
+  return class_id;
+}
+
 }  // namespace boxwright

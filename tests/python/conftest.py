@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import boxwright as bw
+from command_support import Job
 from programs import outside_environment, run
 
 # ONNX Runtime, our oracle, reports usage over the network unless this is set before it loads.
@@ -23,9 +24,14 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def command():
-    """Runs the `boxwright` command from the same build as the package."""
-    program = Path(bw._native.__file__).parents[2] / "boxwright"
+def program():
+    """The `boxwright` command from the same build as the package."""
+    return Path(bw._native.__file__).parents[2] / "boxwright"
+
+
+@pytest.fixture(scope="session")
+def command(program):
+    """Runs it."""
 
     def run(*arguments, **options):
         options.setdefault("stdout", subprocess.PIPE)
@@ -44,6 +50,11 @@ def wheel(tmp_path_factory):
     run(REPOSITORY / ".venv-wheel" / "bin" / "python", script, folder, env=outside_environment())
     (built,) = folder.glob("*.whl")
     return built
+
+
+@pytest.fixture
+def job(program, tmp_path):
+    return Job(program, tmp_path)
 
 
 @pytest.fixture

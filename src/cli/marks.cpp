@@ -1,0 +1,68 @@
+#include "cli/marks.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/source_key.h"
+#include "core/descriptor.h"
+#include "image/codecs.h"
+
+namespace boxwright::cli {
+namespace {
+
+constexpr std::string_view kMarkStart = "boxwright:";
+constexpr size_t kMarkSize = kMarkStart.size() + 16;
+
+std::string big_endian(size_t value, int bytes) {
+  std::string text;
+  while (bytes-- > 0) text += static_cast<char>(value >> (8 * bytes));
+  return text;
+}
+
+std::string jpeg_comment(const std::string& text) {
+  return "\xFF\xFE" + big_endian(text.size() + 2, 2) + text;
+}
+
+std::string png_comment(const std::string& text) {
+  const std::string chunk = std::string("tEXtComment") + '\0' + text;
+  uint32_t crc = ~0U;
+  for (const char byte : chunk) {
+    crc ^= static_cast<uint8_t>(byte);
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * 0xEDB88320);
+  }
+  return big_endian(chunk.size() - 4, 4) + chunk + big_endian(~crc, 4);
+}
+
+}  // namespace
+
+std::string mark_for(const std::string& source) {
+  return fmt::format("{}{:016x}", kMarkStart, key_of_source(source)[0]);
+}
+
+std::string mark_of_file(const std::filesystem::path& path) {
+  constexpr size_t kTailBytes = 256;
+  std::error_code error;
+  const size_t size = std::filesystem::file_size(path, error);
+  if (error) return {};
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string tail(std::min(size, kTailBytes), '\0');
+  if (::pread(file.number(), tail.data(), tail.size(), size - tail.size()) < 0) return {};
+  const size_t start = tail.rfind(kMarkStart);
+  return start == std::string::npos ? "" : tail.substr(start, kMarkSize);
+}
+
+std::vector<std::byte> encode_marked(const Image& image, PictureFormat format,
+                                     const std::string& mark) {
+  const bool is_png = format == PictureFormat::png;
+  std::vector<std::byte> encoded = is_png ? encode_png(image) : encode_jpeg(image);
+  const std::string comment = is_png ? png_comment(mark) : jpeg_comment(mark);
+  const auto bytes = std::as_bytes(std::span(comment));
+  const int closing_bytes = is_png ? 12 : 2;  // IEND and EOI.
+  encoded.insert(encoded.end() - closing_bytes, bytes.begin(), bytes.end());
+  return encoded;
+}
+
+}  // namespace boxwright::cli

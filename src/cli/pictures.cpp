@@ -1,0 +1,99 @@
+#include "cli/pictures.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "boxwright/draw.h"
+#include "cli/escape.h"
+#include "cli/marks.h"
+#include "core/error.h"
+#include "core/file.h"
+
+namespace boxwright::cli {
+namespace {
+
+/// Every pixel that the box touches. Nothing if there is none.
+std::optional<Image> cut_out(const Image& image, const std::array<float, 4>& box) {
+  const auto within = [](float position, int length) {
+    return position > 0 ? static_cast<int>(std::min(position, static_cast<float>(length))) : 0;
+  };
+  const int left = within(std::floor(box[0]), image.width);
+  const int top = within(std::floor(box[1]), image.height);
+  const int width = within(std::ceil(box[2]), image.width) - left;
+  const int height = within(std::ceil(box[3]), image.height) - top;
+  if (width <= 0 || height <= 0) return std::nullopt;
+  const ptrdiff_t stride = ptrdiff_t{3} * image.width;
+  return to_rgb({&image.pixels[top * stride + 3 * left], width, height, PixelOrder::rgb, stride});
+}
+
+}  // namespace
+
+Pictures::Pictures(const DetectArguments& arguments, const std::set<FileId>& inputs, int threads)
+    : threads_(threads) {
+  if (!arguments.draw_folder.empty()) drawings_.emplace(arguments.draw_folder, inputs);
+  if (!arguments.crop_folder.empty()) crops_.emplace(arguments.crop_folder, inputs);
+}
+
+bool Pictures::include(const std::filesystem::path& path) const {
+  return (drawings_ && drawings_->holds_picture(path)) || (crops_ && crops_->holds_picture(path));
+}
+
+bool Pictures::has_drawn_video(const Source& source) const {
+  return id_of_file(name_video(source, true)).has_value();
+}
+
+Pictures::Batch Pictures::make(const Record& record, Image& image) const {
+  const Source& source = record.source;
+  const std::string mark = mark_for(source.path);
+  const bool is_png = extension_of(source.name) == "png";
+  const auto encode = [&](const Image& picture, std::filesystem::path like, std::string suffix) {
+    return Encoded{{std::move(like), std::move(suffix), is_png ? ".png" : ".jpg"},
+                   encode_marked(picture, is_png ? PictureFormat::png : PictureFormat::jpeg, mark)};
+  };
+  Batch batch;
+  for (size_t i = 0; crops_ && i < record.found.size(); ++i) {
+    if (const auto crop = cut_out(image, record.found.xyxy[i])) {
+      batch.crops.push_back(encode(*crop, path_component(record.found.labels[i]) / source.name,
+                                   fmt::format("{}_{}", record.frame_suffix(), i)));
+    }
+  }
+  if (drawings_) {
+    draw_detections(image, record.found);
+    if (!record.frame) batch.drawing = encode(image, source.name, "");
+  }
+  return batch;
+}
+
+void Pictures::save(const Batch& batch, const Source& source) const {
+  for (const auto& [name, content] : batch.crops) {
+    save_output(crops_->name_picture(name, source), content);
+  }
+  if (batch.drawing) {
+    save_output(drawings_->name_picture(batch.drawing->name, source), batch.drawing->content);
+  }
+}
+
+void Pictures::add_frame(const VideoFrame& frame, const Source& source) {
+  if (!video_) video_path_ = name_video(source, true);
+  with_context([&] { return printable(video_path_.native()); },
+               [&] {
+                 if (!video_) video_.emplace(video_path_, frame, mark_for(source.path), threads_);
+                 video_->writer.write(frame);
+               });
+}
+
+void Pictures::end_video(const Source& source, bool is_whole) {
+  if (!video_) return;
+  with_context(printable(video_path_.native()), [&] {
+    video_->writer.finish();
+    video_->file.sync();
+    video_->file.commit_as(name_video(source, is_whole));
+  });
+  video_.reset();
+}
+
+std::filesystem::path Pictures::name_video(const Source& source, bool is_whole) const {
+  return drawings_->name_picture({source.name, is_whole ? "" : ".damaged", ".mp4"}, source);
+}
+
+}  // namespace boxwright::cli

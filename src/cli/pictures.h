@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "cli/detect.h"
+#include "cli/output_folder.h"
+#include "cli/record.h"
+#include "core/staged_file.h"
+#include "video/writer.h"
+
+namespace boxwright::cli {
+
+/// What --draw and --crops ask for. Any thread may call the const functions.
+class Pictures {
+ public:
+  struct Encoded {
+    OutputName name;
+    std::vector<std::byte> content;
+  };
+  /// One image's or frame's files.
+  struct Batch {
+    std::vector<Encoded> crops;
+    std::optional<Encoded> drawing;
+  };
+
+  /// `inputs` must outlive this object.
+  Pictures(const DetectArguments& arguments, const std::set<FileId>& inputs, int threads);
+
+  bool draws() const { return drawings_.has_value(); }
+  bool are_wanted() const { return drawings_ || crops_; }
+
+  /// Whether this is a drawing or a crop in one of the folders.
+  bool include(const std::filesystem::path& path) const;
+  bool has_drawn_video(const Source& source) const;
+
+  /// Cuts the crops out of `image`, and then draws on it. A video's frame is not encoded.
+  Batch make(const Record& record, Image& image) const;
+  void save(const Batch& batch, const Source& source) const;
+
+  /// Starts a video, unless one is under way.
+  void add_frame(const VideoFrame& frame, const Source& source);
+  /// Saves the video that is under way, if any. Unless it is whole, its name says so.
+  void end_video(const Source& source, bool is_whole);
+
+ private:
+  struct DrawnVideo {
+    DrawnVideo(const std::filesystem::path& path, const VideoFrame& first, const std::string& mark,
+               int threads)
+        : file(path), writer(file.descriptor(), first, mark, threads) {}
+
+    StagedFile file;
+    VideoWriter writer;
+  };
+
+  std::filesystem::path name_video(const Source& source, bool is_whole) const;
+
+  std::optional<OutputFolder> drawings_;
+  std::optional<OutputFolder> crops_;
+  int threads_;
+  std::filesystem::path video_path_;
+  std::optional<DrawnVideo> video_;
+};
+
+}  // namespace boxwright::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "boxwright/detections.h"
+#include "cli/sources.h"
+
+namespace boxwright::cli {
+
+struct FramePlace {
+  int64_t number = 0;
+  double seconds = 0;
+};
+
+/// What was found in one image, or in one frame of a video.
+struct Record {
+  Source source;
+  std::optional<FramePlace> frame;
+  Detections found;
+
+  /// What tells a video's frames apart in names: "_12". Empty for an image.
+  std::string frame_suffix() const { return frame ? "_" + std::to_string(frame->number) : ""; }
+};
+
+}  // namespace boxwright::cli

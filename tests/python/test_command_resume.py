@@ -1,0 +1,93 @@
+"""--resume. A killed run leaves some prefix of the whole run's file, so tests cut that anywhere."""
+
+import json
+import random
+
+import pytest
+
+from command_support import parse_lines, wait_until
+
+RESUME = ("-o", "found.jsonl", "--resume")
+
+
+def test_every_cut_resumes_to_the_same_file(job):
+    twins = [job.image("\udcfe.png", 1), job.image("\udcff.png", 2)]  # Alike as JSON text.
+    clip = job.video("clip.mkv", 3, "-c:v ffv1")
+    names = ["photo.png", clip, *twins, "photo.png", clip, job.image('a "b"\n.png')]
+    job.succeed(*names, *RESUME)
+    whole = (job / "found.jsonl").read_bytes()
+    assert len(parse_lines(whole)) == 11
+    ends = [i + 1 for i, byte in enumerate(whole) if byte == ord("\n")]
+    torn = random.Random(1).sample(range(len(whole)), 3)
+    for size in [0, 4, ends[0] - 1, ends[1], ends[4], ends[7], ends[-1], *torn]:
+        (job / "found.jsonl").write_bytes(whole[:size])
+        job.succeed(*names, *RESUME)
+        assert (job / "found.jsonl").read_bytes() == whole, size
+
+
+def test_failed_and_new_sources_are_caught_up_with(job):
+    job.image("in/\udcff.png", 2)
+    (job / "in/\udcfe.png").write_text("still being copied")
+    content = (job / job.video("in/clip.mkv", 90, "-c:v ffv1")).read_bytes()
+    (job / "in/clip.mkv").write_bytes(content[: len(content) // 2])
+    assert job.detect("in", *RESUME).returncode == 1
+
+    job.image("in/a.png")
+    job.image("in/\udcfe.png", 1)
+    (job / "in/clip.mkv").write_bytes(content)
+    for _ in range(2):
+        job.succeed("in", *RESUME)
+    found = (job / "found.jsonl").read_text()
+    assert sorted(found.splitlines()) == sorted(job.succeed("in", "--format=jsonl").splitlines())
+    job.succeed(job / "in/./", *RESUME)
+    assert (job / "found.jsonl").read_text() == found
+
+
+def test_after_kill_9_in_a_video_the_drawing_is_whole_too(job):
+    names = [job.image("one/a.png", 1), job.video("clip.mp4", 1500), job.image("two/a.png", 2)]
+    with job.start_detect(*names, *RESUME, "--draw", "out") as process:
+        wait_until(lambda: (job / "found.jsonl").exists())
+        wait_until(lambda: (job / "found.jsonl").stat().st_size > 2000)
+        process.kill()
+    job.succeed(*names, *RESUME, "--draw", "out")
+    lines = parse_lines((job / "found.jsonl").read_text())
+    assert [line.get("frame") for line in lines] == [None, *range(1500), None]
+    visible = [name for name in job.files("out") if name[0] != "."]
+    assert visible == ["a-2.png", "a.png", "clip.mp4"]
+    count = job.ffmpeg("-show_entries stream=nb_frames -of csv out/clip.mp4", program="ffprobe")
+    assert count == b"stream,1500\n"
+
+
+def ours(**changes):
+    line = {"source": "a.mp4", "width": 1, "height": 1, "detections": []} | changes
+    return json.dumps(line, separators=(",", ":")) + "\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "source,x1\n",
+        "a note without a line end",
+        '{"source":"another tool"}\n',
+        '{"source":"another tool"}',
+        ours() + "a note",
+        ours()[:20] + "\n" + ours(),
+        ours(frame=0) + ours(frame=2),
+        ours(frame="one"),
+        ours(source_bytes="ff"),
+    ],
+)
+def test_a_file_that_is_not_ours_is_left_alone(job, content):
+    (job / "found.jsonl").write_text(content)
+    result = job.detect("photo.png", *RESUME)
+    assert result.returncode == 1
+    assert "found.jsonl: cannot resume" in result.stderr
+    assert (job / "found.jsonl").read_text() == content
+
+
+def test_two_runs_do_not_share_a_file(job):
+    with job.start_detect("photo.png", "-", *RESUME) as first:
+        wait_until(lambda: (job / "found.jsonl").exists() and (job / "found.jsonl").read_text())
+        assert "another run is writing" in job.detect("photo.png", "-o", "found.jsonl").stderr
+        first.communicate("photo.png\n")
+    assert len(parse_lines((job / "found.jsonl").read_text())) == 2
