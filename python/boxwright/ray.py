@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +19,7 @@ from boxwright._detections import Detections
 from boxwright._detector import Detector
 from boxwright._errors import Error, InputError, InputTypeError
 from boxwright._images import PixelOrder, check_pixel_order
+from boxwright._pickling import Origin
 
 __all__ = ["detect"]
 
@@ -67,7 +67,7 @@ def detect(
         raise InputTypeError(f"expected a Detector, got {type(detector).__name__}")
     check_pixel_order(pixel_order)
     # One copy in the object store, and not one in the arguments of each worker.
-    origin = ray.put(pickle.dumps(detector._origin.with_options(threads=1).with_contents()))
+    origin = ray.put(detector._origin.with_options(threads=1).with_contents())
     return dataset.map_batches(
         _Detect,
         fn_constructor_args=(origin, column, pixel_order),
@@ -79,9 +79,9 @@ def detect(
 
 
 class _Detect:
-    def __init__(self, origin: ray.ObjectRef[bytes], column: str, pixel_order: PixelOrder) -> None:
+    def __init__(self, origin: ray.ObjectRef[Origin], column: str, pixel_order: PixelOrder) -> None:
         self._detector = Detector.__new__(Detector)
-        pickle.loads(ray.get(origin)).load(self._detector, Detector)
+        ray.get(origin).load(self._detector, Detector)
         self._column = column
         self._pixel_order = pixel_order
 
