@@ -29,30 +29,37 @@ def only(folder: Path, pattern: str) -> Path:
     return found
 
 
-def owner_of(pattern: str) -> str:
-    """The Debian package that installed a file."""
-    found = subprocess.run(["dpkg-query", "--search", pattern], capture_output=True, text=True)
-    if found.returncode != 0:
-        sys.exit(f"no system package holds {pattern}, so its licence is unknown")
-    return found.stdout.split(":")[0]
+def query(*arguments: str) -> str:
+    return subprocess.run(["dpkg-query", *arguments], capture_output=True, text=True).stdout
+
+
+def owner_of(*patterns: str) -> str:
+    """The Debian package that installed a file which matches one of these."""
+    found = query("--search", *patterns)
+    if not found:
+        sys.exit(f"no system package holds {patterns[0]}, so its licence is unknown")
+    return found.split(": ")[0].split(", ")[0]
 
 
 def third_party_packages(unpacked: Path) -> set[str]:
     """Those whose headers are compiled in, and those whose libraries auditwheel has copied."""
     table = (REPOSITORY / "scripts" / "install-packages").read_text()
-    headers = re.findall(r"^build +(\S+\.h(?:pp)?) ", table, re.MULTILINE)
-    copies = (unpacked / "boxwright.libs").iterdir()
-    libraries = [re.sub(r"-[0-9a-f]{8}(?=\.)", "", copy.name) for copy in copies]
-    patterns = [f"/usr/include/*{x}" for x in headers] + [f"*/lib/*/{x}" for x in libraries]
-    return set(map(owner_of, patterns))
+    packages = {
+        owner_of(f"/usr/include/{header}", f"/usr/include/*-linux-gnu/{header}")
+        for header in re.findall(r"^build +(\S+\.h(?:pp)?) ", table, re.MULTILINE)
+    }
+    for copy in (unpacked / "boxwright.libs").iterdir():
+        packages.add(owner_of("*-linux-gnu/" + re.sub(r"-[0-9a-f]{8}(?=\.)", "", copy.name)))
+    return packages
 
 
 def add_notices(unpacked: Path) -> None:
     folder = only(unpacked, "*.dist-info") / "licenses" / "third-party"
     folder.mkdir(exist_ok=True)
     for package in third_party_packages(unpacked):
-        notice = Path("/usr/share/doc", package, "copyright")
-        shutil.copyfile(notice, folder / f"{package}.txt")
+        notice = Path("/usr/share/doc", package.split(":")[0], "copyright")
+        project = query("--show", "--showformat=${source:Package}", package)
+        shutil.copyfile(notice, folder / f"{project}.txt")
         # Debian's notices refer to the long licences instead of repeating them.
         for name in re.findall(r"/usr/share/common-licenses/([\w.-]*\w)", notice.read_text()):
             if (text := Path("/usr/share/common-licenses", name)).exists():

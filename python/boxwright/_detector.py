@@ -15,7 +15,7 @@ from boxwright._detections import Detections
 from boxwright._errors import InputError, InputTypeError, checking_types
 from boxwright._images import Frame, Picture, PixelOrder, Source, check_pixel_order, picture_of
 from boxwright._in_order import map_in_order
-from boxwright._pickling import origin_of, restore, state_of, watching_reads
+from boxwright._pickling import is_among, origin_of, restore, state_of, watching_reads
 from boxwright._plot import SourceLink
 from boxwright._runner import Runner, SupportsRun
 
@@ -106,7 +106,7 @@ class Detector:
                 bool(reduced_decode),
                 self._runner,
             )
-        if runner is None and not os.path.exists(model or ""):
+        if runner is None and not (model and is_among(model, files)):
             # It is a published model, or the one that an XML recipe names. Copies need no search.
             recipe = recipe or _native.published_recipe(model or "")
             model = next(name for name in files if name != os.path.abspath(recipe))

@@ -6,7 +6,7 @@ import inspect
 import os
 import stat
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -99,6 +99,11 @@ def watching_reads() -> Iterator[dict[str, FileVersion]]:
         # A download's scratch, or an attempt that failed and did not matter.
         if not path.exists() or path.is_dir():
             del files[name]
+
+
+def is_among(path: str | os.PathLike[str], files: Iterable[str]) -> bool:
+    """Whether it is one of these files, or a folder above one."""
+    return any(Path(name).is_relative_to(os.path.abspath(path)) for name in files)
 
 
 def origin_of(

@@ -146,7 +146,17 @@ def test_the_wheel_has_notices_and_nothing_stray(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     notices = " ".join(name for name in names if ".dist-info/licenses/" in name)
-    for library in ("LICENSE", "fmt", "hwy", "jpeg", "nanobind", "protozero", "tiff", "Apache-2.0"):
+    for library in (
+        "LICENSE",
+        "fmt",
+        "highway",
+        "jpeg",
+        "libmd",
+        "nanobind",
+        "protozero",
+        "tiff",
+        "Apache-2.0",
+    ):
         assert library in notices
     assert {"boxwright/py.typed", "boxwright/_native.pyi"} <= set(names)
     assert not [name for name in names if name.endswith((".a", ".h", ".cmake", ".pyc"))]
