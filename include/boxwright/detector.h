@@ -29,7 +29,7 @@ struct DetectorOptions {
   std::optional<float> iou;
   /// The most boxes to return per image.
   std::optional<int> max_det;
-  /// The network's input size, for models whose height and width are dynamic.
+  /// The network's input size. A model that was exported for another is rewritten, or refused.
   std::optional<ImageSize> imgsz;
   /// Keeps only these classes, each a label or a class id in decimal.
   std::vector<std::string> classes;
@@ -40,6 +40,10 @@ struct DetectorOptions {
   /// Decodes a large JPEG at 1/2, 1/4 or 1/8 of its size, but no smaller than the network sees it.
   /// Results differ slightly, and are still in pixels of the full image.
   bool reduced_decode = false;
+  /// Also looks at a larger image in tiles of this many pixels, to find small objects.
+  std::optional<ImageSize> tile;
+  /// The least fraction of a side that neighbouring tiles share; 0.2 unless set.
+  std::optional<float> tile_overlap;
 };
 
 /// An image in, boxes out. Many threads may share one detector.

@@ -45,14 +45,17 @@ class Detector:
         conf: Boxes must score above this.
         iou: A box that overlaps a better one by more than this is suppressed.
         max_det: The most boxes to return per image.
-        imgsz: The network's input size, as a side or as (width, height), where the model leaves
-            it open.
+        imgsz: The network's input size, as a side or as (width, height). A model that was
+            exported for another is rewritten, or refused.
         classes: Keeps only these labels or class ids.
         threads: Threads that share one image, or that each take one of many; 0 means one per CPU.
         float_head: Computes the head in float where the recipe, an SSD's XML file, means fixed
             point.
         reduced_decode: Decodes a large JPEG at 1/2, 1/4 or 1/8 of its size, but no smaller than the
             network sees it. Results differ slightly, and are still in pixels of the full image.
+        tile: Also looks at a larger image in tiles of this many pixels, a side or (width, height),
+            to find small objects.
+        tile_overlap: The least fraction of a side that neighbouring tiles share; 0.2 unless set.
         runner: Runs the network in place of boxwright: an ONNX Runtime session, or any object with
             its `run`. Preprocessing and the head stay ours.
     """
@@ -70,10 +73,14 @@ class Detector:
         threads: int = 0,
         float_head: bool = False,
         reduced_decode: bool = False,
+        tile: int | tuple[int, int] | None = None,
+        tile_overlap: float | None = None,
         runner: SupportsRun | None = None,
     ) -> None:
         if isinstance(imgsz, int | np.integer):
             imgsz = (imgsz, imgsz)
+        if isinstance(tile, int | np.integer):
+            tile = (tile, tile)
         if isinstance(classes, str | int | np.integer):
             classes = [classes]
         wanted = [] if classes is None else [str(name) for name in classes]
@@ -91,6 +98,8 @@ class Detector:
                 max_det=max_det,
                 imgsz=imgsz,
                 threads=threads,
+                tile=tile,
+                tile_overlap=tile_overlap,
             ),
         ):
             self._native = _native.Detector(
@@ -104,6 +113,8 @@ class Detector:
                 threads,
                 bool(float_head),
                 bool(reduced_decode),
+                tile,
+                tile_overlap,
                 self._runner,
             )
         if runner is None and not (model and is_among(model, files)):

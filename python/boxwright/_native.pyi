@@ -50,6 +50,8 @@ class Detector:
         threads: int,
         float_head: bool,
         reduced_decode: bool,
+        tile: tuple[int, int] | None,
+        tile_overlap: float | None,
         runner: Runner | None,
     ) -> None: ...
     def labels(self) -> list[str]: ...

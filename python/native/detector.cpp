@@ -55,11 +55,15 @@ void construct_detector(Engine* self, const std::filesystem::path& model,
                         const std::filesystem::path& recipe, std::optional<float> conf,
                         std::optional<float> iou, std::optional<int> max_det,
                         std::optional<std::pair<int, int>> imgsz, std::vector<std::string> classes,
-                        int threads, bool float_head, bool reduced_decode, nb::handle runner) {
+                        int threads, bool float_head, bool reduced_decode,
+                        std::optional<std::pair<int, int>> tile, std::optional<float> tile_overlap,
+                        nb::handle runner) {
   DetectorOptions options{recipe.string(), conf, iou, max_det, {}, std::move(classes), threads};
   options.float_head = float_head;
   options.reduced_decode = reduced_decode;
   if (imgsz) options.imgsz = {imgsz->first, imgsz->second};
+  if (tile) options.tile = {tile->first, tile->second};
+  options.tile_overlap = tile_overlap;
   std::optional<ForeignRunner> foreign;
   if (!runner.is_none()) foreign = to_foreign_runner(runner);
   without_gil([&] { new (self) Engine(model, options, foreign); });
@@ -73,7 +77,7 @@ void bind_detector(nb::module_& module) {
   nb::class_<Engine>(module, "Detector")
       .def("__init__", construct_detector, "model"_a, "recipe"_a, "conf"_a.none(), "iou"_a.none(),
            "max_det"_a.none(), "imgsz"_a.none(), "classes"_a, "threads"_a, "float_head"_a,
-           "reduced_decode"_a, "runner"_a.none())
+           "reduced_decode"_a, "tile"_a.none(), "tile_overlap"_a.none(), "runner"_a.none())
       .def("labels", [](const Engine& self) { return to_strs(self.labels()); })
       .def("threads", &Engine::threads)
       .def("read",

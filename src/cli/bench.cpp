@@ -9,8 +9,11 @@
 #include "cli/terminal.h"
 #include "core/error.h"
 #include "core/tensor.h"
+#include "detect/input_size.h"
 #include "formats/caffe/notes.h"
+#include "formats/load.h"
 #include "kernels/cpu/machine.h"
+#include "session/open.h"
 #include "zoo/zoo.h"
 
 namespace boxwright::cli {
@@ -130,8 +133,11 @@ void bench(const BenchArguments& arguments) {
   if (published != nullptr && !std::filesystem::exists(path, ignored)) path = fetch(*published);
 
   std::optional<InferenceSession> session;
-  const double load =
-      seconds_for([&] { session.emplace(path, SessionOptions{arguments.threads}); });
+  const double load = seconds_for([&] {
+    Model model = load_model(path);
+    with_context(path.native(), [&] { fit_to_imgsz(model, arguments.imgsz); });
+    session = open_session(std::move(model), path.native(), {arguments.threads});
+  });
   std::string text = fmt::format("model      {}\n", printable(arguments.model));
   const std::optional<ImageSize> declared = caffe::read_notes(session->metadata()).input_size;
   std::vector<Tensor> tensors;

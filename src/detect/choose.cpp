@@ -7,6 +7,7 @@
 #include "detect/configure.h"
 #include "detect/detection_output.h"
 #include "detect/hints.h"
+#include "detect/input_size.h"
 #include "detect/layered_ssd.h"
 #include "detect/model_source.h"
 #include "detect/single_network.h"
@@ -64,6 +65,7 @@ ChosenPipeline choose_pipeline(const std::filesystem::path& model, const Detecto
   } else {
     Model& loaded = source.model();
     with_context(source.name(), [&] { fit_to_hints(loaded, *recipe); });
+    with_context(source.name(), [&] { fit_to_imgsz(loaded, *recipe, options.imgsz); });
   }
   auto pipeline = recipe->overrides ? make_detection_output(source, *recipe, options)
                                     : make_single_network(source, *recipe, options);

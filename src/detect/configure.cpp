@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/tensor.h"
+#include "detect/preprocess.h"
 #include "formats/caffe/notes.h"
 #include "image/view.h"
 #include "recipe/ssd_xml.h"
@@ -51,7 +52,10 @@ void settle_size(InputSpec& spec, int64_t fixed_width, int64_t fixed_height,
   }
   const int64_t width = fixed_width != kUnknownDim ? fixed_width : spec.size->width;
   const int64_t height = fixed_height != kUnknownDim ? fixed_height : spec.size->height;
+  if (spec.resize == ResizeMode::shrink) spec.resize = ResizeMode::letterbox;
   if (imgsz && (imgsz->width != width || imgsz->height != height)) {
+    const ImageSize padded = padded_size(spec, *imgsz);
+    if (padded.width == width && padded.height == height) return;
     fail(
         "imgsz is {}x{}, but the model was exported for {}x{}; export it again at that size, or "
         "with dynamic axes",
@@ -60,7 +64,6 @@ void settle_size(InputSpec& spec, int64_t fixed_width, int64_t fixed_height,
   check_image_size(width, height);
   spec.size = {static_cast<int>(width), static_cast<int>(height)};
   spec.multiple = 1;
-  if (spec.resize == ResizeMode::shrink) spec.resize = ResizeMode::letterbox;
 }
 
 void refuse_idle_options(const DetectorOptions& options, const Recipe& recipe) {
@@ -72,6 +75,20 @@ void refuse_idle_options(const DetectorOptions& options, const Recipe& recipe) {
   }
   if (options.imgsz && recipe.built_in.resize) {
     fail("imgsz cannot apply: the model resizes images itself; export it again at that size");
+  }
+}
+
+void check_tiling(const DetectorOptions& options) {
+  constexpr int kSmallestTile = 32;
+  constexpr float kMostOverlap = 0.9F;
+  if (options.tile && std::min(options.tile->width, options.tile->height) < kSmallestTile) {
+    fail("tile must be at least {} pixels a side, not {}x{}", kSmallestTile, options.tile->width,
+         options.tile->height);
+  }
+  const std::optional<float> overlap = options.tile_overlap;
+  if (overlap && !options.tile) fail("tile_overlap cannot apply without tile");
+  if (overlap && (std::isnan(*overlap) || *overlap < 0 || *overlap > kMostOverlap)) {
+    fail("tile_overlap is a fraction of a tile, from 0 to {}, not {}", kMostOverlap, *overlap);
   }
 }
 
@@ -102,6 +119,7 @@ void check_options(const DetectorOptions& options) {
   if (options.float_head && !names_ssd_xml(options.recipe)) {
     fail("float_head applies only where the recipe is an SSD's XML file; other heads are in float");
   }
+  check_tiling(options);
   if (options.threads < 0) fail("threads must be 0 or more, not {}", options.threads);
   if (options.imgsz) {
     with_context("imgsz", [&] { check_image_size(options.imgsz->width, options.imgsz->height); });

@@ -68,6 +68,13 @@ class DetectionOutputPipeline final : public Pipeline {
 
   const std::vector<std::string>& labels() const override { return labels_; }
 
+  Thresholds thresholds() const override {
+    const auto most = static_cast<int>(std::clamp<int64_t>(spec_.keep_top_k, 0, INT_MAX));
+    return {.conf = spec_.confidence_threshold,
+            .iou = spec_.nms_threshold,
+            .max_det = most > 0 ? most : INT_MAX};
+  }
+
  private:
   ssd::ImageOutputs bind(std::span<const Tensor> tensors) const {
     const ssd::DetectionSizes sizes = ops::detection_output_sizes(
@@ -189,7 +196,8 @@ void add_row_head(Recipe& recipe, const Metadata& metadata, const DetectorOption
   recipe.head.class_ids = ClassIdSpec{columns(1, 2)};
   if (layer.background >= 0) recipe.head.class_ids->background = layer.background;
   recipe.head.scores = ScoreSpec{columns(2, 3)};
-  recipe.head.boxes = {columns(3, 7), BoxCoding::corners, BoxUnits::input};
+  recipe.head.boxes.field = columns(3, 7);
+  recipe.head.boxes.units = BoxUnits::input;
   recipe.selection.threshold = overrides.conf.value_or(recipe.built_in.conf);
   recipe.nms = {.kind = iou < layer.nms_threshold ? NmsKind::hard : NmsKind::none,
                 .iou = iou,

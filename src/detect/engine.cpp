@@ -5,19 +5,52 @@
 #include "core/cpu_count.h"
 #include "core/error.h"
 #include "core/file.h"
+#include "detect/configure.h"
+#include "detect/tiling/merge.h"
 #include "image/view.h"
 
 namespace boxwright {
+namespace {
+
+constexpr float kTileOverlap = 0.2F;
+
+/// A max_det below the recipe's is left until tiles are merged: within a tile, it would part the
+/// pieces of an object.
+ChosenPipeline choose_for_tiles(const std::filesystem::path& model, const DetectorOptions& options,
+                                const std::optional<ForeignRunner>& runner) {
+  check_options(options);
+  DetectorOptions uncapped = options;
+  uncapped.max_det.reset();
+  ChosenPipeline chosen = choose_pipeline(model, uncapped, runner);
+  if (options.max_det.value_or(0) <= chosen.pipeline->thresholds().max_det) return chosen;
+  return choose_pipeline(model, options, runner);
+}
+
+}  // namespace
 
 Engine::Engine(const std::filesystem::path& model, const DetectorOptions& options,
                std::optional<ForeignRunner> runner)
-    : chosen_(choose_pipeline(model, options, std::move(runner))),
+    : chosen_(options.tile ? choose_for_tiles(model, options, runner)
+                           : choose_pipeline(model, options, std::move(runner))),
+      tile_(options.tile),
+      tile_overlap_(options.tile_overlap.value_or(kTileOverlap)),
+      max_det_(options.max_det),
       threads_(options.threads == 0 ? available_cpus() : options.threads) {
   if (!options.reduced_decode || !chosen_.input) return;
-  reduction_limit_ = [input = *chosen_.input](int width, int height) {
+  reduction_limit_ = [input = *chosen_.input, tile = tile_](int width, int height) {
+    if (tile) {
+      width = std::min(width, tile->width);
+      height = std::min(height, tile->height);
+    }
     const ImageSize seen = place_image(input, {width, height}).resized;
     return std::min(width / seen.width, height / seen.height);
   };
+}
+
+Thresholds Engine::thresholds() const {
+  Thresholds thresholds = chosen_.pipeline->thresholds();
+  thresholds.max_det = max_det_.value_or(thresholds.max_det);
+  return thresholds;
 }
 
 DecodedImage Engine::decode(std::span<const std::byte> encoded) const {
@@ -31,13 +64,33 @@ DecodedImage Engine::read(const std::filesystem::path& path) const {
 
 Detections Engine::detect(const ImageView& image) const {
   check_view(image);
-  return chosen_.pipeline->detect(image);
+  return tile_ ? detect_in_tiles(image, 1) : chosen_.pipeline->detect(image);
+}
+
+Detections Engine::detect_in_tiles(const ImageView& image, int reduction) const {
+  // Sides are made even, which NV12 needs and every other order must match.
+  const auto side = [&](int pixels) { return std::max(pixels / reduction / 2 * 2, 2); };
+  const std::vector<tiling::Tile> tiles = tiling::lay_tiles(
+      {image.width, image.height}, {side(tile_->width), side(tile_->height)}, tile_overlap_);
+  std::vector<tiling::Pass> passes{
+      {{0, 0, image.width, image.height}, chosen_.pipeline->detect(image)}};
+  Thresholds merging = thresholds();
+  if (tiles.size() == 1) {
+    // Clipping comes after NMS, so a second NMS could remove what the plain run keeps.
+    merging.iou.reset();
+  } else {
+    for (const tiling::Tile& tile : tiles) {
+      passes.push_back({tile, chosen_.pipeline->detect(tiling::view_of_tile(image, tile))});
+    }
+  }
+  return tiling::merge_passes(passes, merging);
 }
 
 Detections Engine::detect(const DecodedImage& decoded) const {
-  Detections found = detect(decoded.image.view());
+  const ImageView image = decoded.image.view();
   const Reduction& reduction = decoded.reduction;
-  if (reduction.factor == 1) return found;
+  if (reduction.factor == 1) return detect(image);
+  Detections found = tile_ ? detect_in_tiles(image, reduction.factor) : detect(image);
   const auto enlarge = [&](std::span<float> xy) {
     for (size_t i = 0; i < xy.size(); ++i) {
       const int offset = i % 2 == 0 ? reduction.offset_x : reduction.offset_y;

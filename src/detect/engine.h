@@ -26,9 +26,16 @@ class Engine {
 
   const std::vector<std::string>& labels() const { return chosen_.pipeline->labels(); }
   int threads() const { return threads_; }
+  Thresholds thresholds() const;
 
  private:
+  /// Each pixel of `image` stands for `reduction` of the picture along a side.
+  Detections detect_in_tiles(const ImageView& image, int reduction) const;
+
   ChosenPipeline chosen_;
+  std::optional<ImageSize> tile_;
+  float tile_overlap_;
+  std::optional<int> max_det_;
   ReductionLimit reduction_limit_;
   int threads_;
 };

@@ -16,6 +16,7 @@ namespace {
 Recipe recipe_for_half(const DetectorOptions& options) {
   check_options(options);
   if (options.recipe.empty()) fail("there is no model to take a recipe from; set options.recipe");
+  if (options.tile) fail("tile runs the network many times, so it needs a Detector");
   Recipe recipe = load_recipe(options.recipe);
   if (recipe.cascade) {
     fail(ErrorKind::unsupported, "{}: a cascade has three networks, so it needs a Detector",

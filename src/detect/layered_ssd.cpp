@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "detect/configure.h"
 #include "detect/image_network.h"
+#include "detect/input_size.h"
 #include "heads/ssd/loops.h"
 
 namespace boxwright {
@@ -53,6 +54,13 @@ class LayeredSsd final : public Pipeline {
 
   const std::vector<std::string>& labels() const override { return no_labels_; }
 
+  Thresholds thresholds() const override {
+    const ssd::LayeredSpec& spec = head_.spec();
+    return {.conf = spec.confidence_threshold,
+            .iou = spec.nms_threshold,
+            .max_det = spec.keep_top_k > 0 ? spec.keep_top_k : INT_MAX};
+  }
+
  private:
   Objects in_fixed_point(std::span<const TensorView> heads, ImageSize image) const {
     Objects objects;
@@ -93,6 +101,10 @@ class LayeredSsd final : public Pipeline {
 
 std::unique_ptr<Pipeline> make_layered_ssd(ModelSource& source, SsdConfiguration configuration,
                                            const DetectorOptions& options) {
+  if (!source.has_runner()) {
+    Model& model = source.model();
+    with_context(source.name(), [&] { fit_to_imgsz(model, options.imgsz); });
+  }
   Network network = source.open();
   const std::string context = fmt::format("{} with {}", source.name(), configuration.file.native());
   return with_context(context, [&] {

@@ -4,6 +4,16 @@
 
 namespace boxwright {
 
+Thresholds thresholds_of(const Recipe& recipe) {
+  const NmsSpec& nms = recipe.nms;
+  Thresholds thresholds{.lowest_conf = recipe.built_in.conf,
+                        .per_class = nms.per_class || nms.kind == NmsKind::none,
+                        .max_det = nms.max_det};
+  if (recipe.uses_conf()) thresholds.conf = recipe.selection.threshold;
+  if (recipe.uses_iou() && nms.kind != NmsKind::soft_linear) thresholds.iou = nms.iou;
+  return thresholds;
+}
+
 void move_to_image(Objects& objects, const Transform& transform) {
   for (Box& box : objects.boxes) {
     const auto [left, top] = transform.to_image({box[0], box[1]});

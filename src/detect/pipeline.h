@@ -1,5 +1,7 @@
 #pragma once
 
+#include <climits>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,6 +13,21 @@
 
 namespace boxwright {
 
+/// What a pipeline keeps, with the options applied.
+struct Thresholds {
+  /// Absent if the model gives no scores.
+  std::optional<float> conf;
+  /// The model itself drops scores up to this.
+  float lowest_conf = 0;
+  /// Absent unless a greater overlap removes a box.
+  std::optional<float> iou;
+  /// Whether boxes of different classes are different objects, however they overlap.
+  bool per_class = true;
+  int max_det = INT_MAX;
+};
+
+Thresholds thresholds_of(const Recipe& recipe);
+
 /// One way from an image to its detections. choose_pipeline() knows them all.
 class Pipeline {
  public:
@@ -21,6 +38,8 @@ class Pipeline {
 
   /// Class names by class id; empty if there are none.
   virtual const std::vector<std::string>& labels() const = 0;
+
+  virtual Thresholds thresholds() const = 0;
 };
 
 /// From pixels of the network's input to pixels of the image.

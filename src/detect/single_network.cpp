@@ -88,6 +88,7 @@ class SingleNetwork final : public Pipeline {
   }
 
   const std::vector<std::string>& labels() const override { return postprocess_.recipe().labels; }
+  Thresholds thresholds() const override { return thresholds_of(postprocess_.recipe()); }
 
  private:
   /// Names the model and the recipe, since either may be at fault when they disagree.

@@ -25,9 +25,10 @@ struct AxisLengths {
   }
 };
 
-std::array<AxisLengths, 2> lengths_of(const Anchor& anchor, ImageSize input) {
-  return {{{anchor.x, anchor.width, anchor.cell_width, static_cast<float>(input.width)},
-           {anchor.y, anchor.height, anchor.cell_height, static_cast<float>(input.height)}}};
+std::array<AxisLengths, 2> lengths_of(const Anchor& anchor, ImageSize input,
+                                      std::array<float, 2> share) {
+  return {{{anchor.x, anchor.width, anchor.cell_width, share[0] * input.width},
+           {anchor.y, anchor.height, anchor.cell_height, share[1] * input.height}}};
 }
 
 /// The mean bin under the softmax of the `bins` logits from `first` on.
@@ -82,12 +83,13 @@ Box decode_box(const BoxSpec& spec, Row values, const Anchor& anchor, ImageSize 
     if (spec.y_first) i ^= 1;
     return spec.bins > 1 ? expected_bin(values, i * spec.bins, spec.bins) : values[i];
   };
-  const auto axes = lengths_of(anchor, input);
+  const auto axes = lengths_of(anchor, input, spec.input_share);
   Box box{};
   for (int i = 0; i < 2; ++i) {
     auto ends = decode_ends(spec, value(i), value(i + 2), axes[i], anchor.level);
     if (spec.limit != BoxLimit::none) {
-      const float most = spec.limit == BoxLimit::input ? axes[i].input : INFINITY;
+      const auto side = static_cast<float>(i == 0 ? input.width : input.height);
+      const float most = spec.limit == BoxLimit::input ? side : INFINITY;
       for (float& end : ends) end = std::clamp(end, 0.F, most);
     }
     box[i] = ends[0];
@@ -98,7 +100,7 @@ Box decode_box(const BoxSpec& spec, Row values, const Anchor& anchor, ImageSize 
 
 void decode_keypoints(const KeypointSpec& spec, Row values, const Anchor& anchor, ImageSize input,
                       Objects& objects) {
-  const auto axes = lengths_of(anchor, input);
+  const auto axes = lengths_of(anchor, input, spec.input_share);
   const auto position = [&](const AxisLengths& axis, float value) {
     return axis.centre + spec.shift * axis.cell + value * spec.scale * axis.unit(spec.units);
   };

@@ -110,6 +110,9 @@ struct BoxSpec {
   /// For yolov3, one per level. Empty means 1.
   std::vector<float> scale_xy;
   BoxLimit limit = BoxLimit::none;
+  /// How much of the input's width and height a fraction of 1 measures. No recipe sets it: a model
+  /// that was resized goes on measuring by the size that it was exported for.
+  std::array<float, 2> input_share{1, 1};
 };
 
 /// What turns the network's values into probabilities.
@@ -152,6 +155,8 @@ struct KeypointSpec {
   float shift = 0;
   /// If present, each keypoint has a third column: its confidence, before this activation.
   std::optional<ScoreActivation> confidence;
+  /// As for boxes.
+  std::array<float, 2> input_share{1, 1};
 };
 
 struct HeadSpec {

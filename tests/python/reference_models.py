@@ -38,3 +38,10 @@ def run_and_check(session, feeds, outputs):
         sampled = got.ravel()[:: output["stride"]]
         assert np.abs(sampled - want.ravel()).max() <= 1e-4 * np.abs(want).max()
     return results
+
+
+def iou(box, others):
+    shared = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+    shared = shared.clip(0).prod(axis=1)
+    areas = np.prod(box[2:] - box[:2]) + (others[:, 2:] - others[:, :2]).prod(axis=1)
+    return shared / (areas - shared)

@@ -174,11 +174,10 @@ def test_options_override_the_recipe(cell_finder):
     assert bw.Detector(model, iou=0.05)(neighbours).xyxy.tolist() == [[8, 8, 16, 16]]
 
 
-def test_imgsz_sizes_a_dynamic_model_and_cannot_resize_a_fixed_one(cell_finder):
+def test_imgsz_sizes_a_dynamic_model_and_resizes_a_fixed_one(cell_finder):
     found = bw.Detector(cell_finder("h", "w", OWN_SIZE), imgsz=64)(TWO_PATCHES)
     assert found.xyxy.tolist() == TWO_BOXES
-    with pytest.raises(bw.Error, match="imgsz is 128x128, but the model was exported for 64x64"):
-        bw.Detector(cell_finder(), imgsz=128)
+    assert bw.Detector(cell_finder(128, 128), imgsz=64)(TWO_PATCHES).xyxy.tolist() == TWO_BOXES
 
 
 @pytest.mark.parametrize("batch", [1, "n"])

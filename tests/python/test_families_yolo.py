@@ -8,6 +8,7 @@ from unittest.mock import MagicMock
 import cv2
 import numpy as np
 import onnx
+import onnxslim
 import packaging.version
 import pytest
 import torch
@@ -63,8 +64,8 @@ def seeded(ultralytics, name, photo):
     return yolo
 
 
-def export_as_usual(yolo, **options):
-    return Path(yolo.export(format="onnx", imgsz=320, simplify=False, opset=17, **options))
+def export_as_usual(yolo, imgsz=320, **options):
+    return Path(yolo.export(format="onnx", imgsz=imgsz, simplify=False, opset=17, **options))
 
 
 def predict(yolo, photo, conf):
@@ -98,6 +99,25 @@ def test_exports_of_ultralytics(ultralytics, photo, name, recipe, options):
     path = export_as_usual(yolo, **options)
     conf = threshold_for(yolo, photo)
     check(bw.Detector(path, recipe=recipe, conf=conf, imgsz=320)(photo), predict(yolo, photo, conf))
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe"),
+    [("yolo11n", "yolov8"), ("yolov8n-pose", "yolov8-pose"), ("yolov10n", "yolov10")],
+)
+def test_imgsz_on_a_frozen_export(ultralytics, photo, name, recipe):
+    yolo = seeded(ultralytics, name, photo)
+    options = {"nms": False} if recipe == "yolov10" else {}
+    want = bw.Detector(export_as_usual(yolo, (352, 192), **options), recipe=recipe, conf=0.01)(
+        photo
+    )
+    path = export_as_usual(yolo, (192, 352), **options)
+    onnxslim.slim(str(path), "slim.onnx")
+    for model in (path, "slim.onnx"):
+        found = bw.Detector(model, recipe=recipe, conf=0.01, imgsz=(192, 352))(photo)
+        places = assert_same_objects(found, want.xyxy, want.confidence, want.class_id)
+        if want.keypoints is not None:
+            np.testing.assert_allclose(found.keypoints[places], want.keypoints, atol=0.1)
 
 
 def test_coco_labels_are_those_of_ultralytics(ultralytics, photo):
@@ -173,6 +193,9 @@ def test_yolov5_with_and_without_its_decoding(ultralytics, photo, tmp_path, monk
     for recipe, part in (("yolov5", 0), ("yolov5-raw", 1)):
         path = export(tmp_path / "v5.onnx", model, lambda x, i=part: model(x)[i], x.shape)
         found = bw.Detector(path, recipe=recipe, conf=conf)(photo)
+        assert_same_objects(found, boxes, want[:, 4], want[:, 5])
+        path = export(path, model, lambda x, i=part: model(x)[i], (1, 3, 128, 224))
+        found = bw.Detector(path, recipe=recipe, conf=conf, imgsz=320)(photo)
         assert_same_objects(found, boxes, want[:, 4], want[:, 5])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import boxwright as bw
-from reference_models import FLOAT, QUANTIZED
+from reference_models import FLOAT, QUANTIZED, iou
 
 # With AITTSMD's weights, R-Net gives several boxes on these faces the same score. The reference
 # kept whichever NumPy's unstable sort put first, which varies with the CPU.
@@ -57,13 +57,6 @@ def test_a_float_model_gives_the_reference_to_its_last_digits(shared, name):
             assert found.confidence[i] == pytest.approx(want["score"] or 1, abs=score)
             if "landmarks" in want:
                 np.testing.assert_allclose(found.keypoints[i], want["landmarks"], atol=pixels)
-
-
-def iou(box, others):
-    shared = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
-    shared = shared.clip(0).prod(axis=1)
-    areas = np.prod(box[2:] - box[:2]) + (others[:, 2:] - others[:, :2]).prod(axis=1)
-    return shared / (areas - shared)
 
 
 @pytest.mark.parametrize("name", QUANTIZED)

@@ -90,6 +90,7 @@ class Cascade final : public Pipeline {
   }
 
   const std::vector<std::string>& labels() const override { return recipe_.labels; }
+  Thresholds thresholds() const override { return thresholds_of(recipe_); }
 
  private:
   Detections detect(const ImageView& image, Scratch& scratch) const {
