@@ -8,6 +8,7 @@
 #include "boxwright/version.h"
 #include "cli/bench.h"
 #include "cli/detect.h"
+#include "cli/eval.h"
 #include "cli/optimize.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
@@ -19,12 +20,12 @@ namespace {
 constexpr int kExitFailed = 1;
 constexpr int kExitUsage = 2;
 
-ImageSize parse_size(const std::string& text) {
+ImageSize parse_size(const std::string& option, const std::string& text) {
   const auto side = [&](const std::string& digits) {
     int value = 0;
     const char* end = digits.data() + digits.size();
     if (std::from_chars(digits.data(), end, value).ptr != end || value <= 0) {
-      throw CLI::ValidationError("--imgsz", "expected 640 or 640x480, got \"" + text + "\"");
+      throw CLI::ValidationError(option, "expected 640 or 640x480, got \"" + text + "\"");
     }
     return value;
   };
@@ -33,12 +34,18 @@ ImageSize parse_size(const std::string& text) {
   return {side(text.substr(0, cross)), side(text.substr(cross + 1))};
 }
 
-void add_size_option(CLI::App& command, std::optional<ImageSize>& size) {
+void add_size_option(CLI::App& command, const std::string& name, std::optional<ImageSize>& size,
+                     const std::string& description) {
   command
       .add_option_function<std::string>(
-          "--imgsz", [&size](const std::string& text) { size = parse_size(text); },
-          "Input size, for a model whose height and width are dynamic")
+          name, [name, &size](const std::string& text) { size = parse_size(name, text); },
+          description)
       ->option_text("WxH");
+}
+
+void add_imgsz_option(CLI::App& command, std::optional<ImageSize>& size) {
+  add_size_option(command, "--imgsz", size,
+                  "The network's input size, in place of the model's own");
 }
 
 void add_threads_option(CLI::App& command, int& threads) {
@@ -77,21 +84,9 @@ void add_output_options(CLI::App& command, DetectArguments& arguments) {
   });
 }
 
-CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("detect", "Find objects in images and videos");
-  command.footer(
-      "Examples:\n"
-      "  boxwright detect photo.jpg\n"
-      "  boxwright detect photos/ -m yolov8n.onnx -o found.jsonl --resume\n"
-      "  boxwright detect clip.mp4 -m yolov8n.onnx --classes person --draw drawn");
-  DetectorOptions& options = arguments.options;
+void add_detector_options(CLI::App& command, std::string& model, DetectorOptions& options) {
   command
-      .add_option("source", arguments.sources,
-                  "Images, videos, folders, or - for a list of them on standard input")
-      ->required()
-      ->option_text("SOURCE...");
-  command
-      .add_option("-m,--model", arguments.model,
+      .add_option("-m,--model", model,
                   "A model file (default: the BlazeFace face detector, fetched on first use)")
       ->option_text("MODEL");
   std::string recipes = "A TOML file, an SSD's XML file, or one of:";
@@ -106,7 +101,7 @@ CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
   command.add_option("--max-det", options.max_det, "The most boxes per image")
       ->check(CLI::Range(1, INT32_MAX))
       ->option_text("N");
-  add_size_option(command, options.imgsz);
+  add_imgsz_option(command, options.imgsz);
   command.add_option("--classes", options.classes, "Keep only these labels or class ids")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -115,7 +110,30 @@ CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
                    "With an XML recipe: float, not fixed point");
   command.add_flag("--reduced-decode", options.reduced_decode,
                    "Decode large JPEGs at a smaller scale, which is faster");
+  add_size_option(command, "--tile", options.tile,
+                  "Also look in tiles of this size, to find small objects in large images");
+  command
+      .add_option("--tile-overlap", options.tile_overlap,
+                  "The fraction of a side that tiles share (default: 0.2)")
+      ->check(CLI::Range(0.0, 0.9))
+      ->needs("--tile")
+      ->option_text("X");
   add_threads_option(command, options.threads);
+}
+
+CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("detect", "Find objects in images and videos");
+  command.footer(
+      "Examples:\n"
+      "  boxwright detect photo.jpg\n"
+      "  boxwright detect photos/ -m yolov8n.onnx -o found.jsonl --resume\n"
+      "  boxwright detect clip.mp4 -m yolov8n.onnx --classes person --draw drawn");
+  command
+      .add_option("source", arguments.sources,
+                  "Images, videos, folders, or - for a list of them on standard input")
+      ->required()
+      ->option_text("SOURCE...");
+  add_detector_options(command, arguments.model, arguments.options);
   add_output_options(command, arguments);
   return &command;
 }
@@ -125,7 +143,7 @@ void add_bench(CLI::App& app, BenchArguments& arguments) {
   command.footer("Example:\n  boxwright bench yolov8n.onnx --threads 1 --profile");
   command.add_option("model", arguments.model, "A model file")->required()->option_text("MODEL");
   add_threads_option(command, arguments.threads);
-  add_size_option(command, arguments.imgsz);
+  add_imgsz_option(command, arguments.imgsz);
   command.add_option("--runs", arguments.runs, "Runs to time (default: about a second's worth)")
       ->check(CLI::Range(1, 1'000'000))
       ->option_text("N");
@@ -174,6 +192,43 @@ CLI::App* add_optimize(CLI::App& app, OptimizeArguments& arguments) {
   return &command;
 }
 
+CLI::App* add_eval(CLI::App& app, EvalArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("eval", "Measure COCO's average precision and recall");
+  command.footer(
+      "Here --conf is 0.001 by default, or the lowest that the model allows.\n\nExample:\n"
+      "  boxwright eval -m yolov8n.onnx --annotations instances_val.json val/ --plot curves.svg");
+  command.add_option("images", arguments.image_folder, "The folder that holds the images")
+      ->option_text("IMAGE_DIR");
+  add_detector_options(command, arguments.model, arguments.options);
+  const std::vector<CLI::Option*> of_model =
+      command.get_options([&](CLI::Option* option) { return option != command.get_help_ptr(); });
+  CLI::Option* results =
+      command.add_option("--results", arguments.results, "Score these COCO results, not a model")
+          ->option_text("FILE");
+  // Not excludes(), which would list them all in the help.
+  command.callback([=, &arguments] {
+    for (const CLI::Option* option : of_model) {
+      if (*results && *option) throw CLI::ExcludesError("--results", option->get_name());
+    }
+    if (arguments.results.empty() && arguments.image_folder.empty()) {
+      throw CLI::RequiredError("IMAGE_DIR or --results");
+    }
+  });
+  command.add_option("--annotations", arguments.annotations, "The true boxes, in COCO's form")
+      ->required()
+      ->option_text("FILE");
+  command
+      .add_option("--format", arguments.format,
+                  "How to write figures (default: json if -o ends so, or else table)")
+      ->check(CLI::IsMember({"table", "json"}))
+      ->option_text("table|json");
+  command.add_option("-o,--output", arguments.output, "Write them here, not to standard output")
+      ->option_text("PATH");
+  command.add_option("--plot", arguments.plot, "Draw precision against recall")
+      ->option_text("FILE.svg");
+  return &command;
+}
+
 int run(int argc, char** argv) {
   CLI::App app("A compiler and runtime for object detectors", "boxwright");
   app.set_version_flag("--version", "boxwright " + std::string(version()));
@@ -182,9 +237,11 @@ int run(int argc, char** argv) {
   DetectArguments detect_arguments;
   OptimizeArguments optimize_arguments;
   BenchArguments bench_arguments;
+  EvalArguments eval_arguments;
   const CLI::App* detect_command = add_detect(app, detect_arguments);
   const CLI::App* optimize_command = add_optimize(app, optimize_arguments);
   add_bench(app, bench_arguments);
+  const CLI::App* eval_command = add_eval(app, eval_arguments);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -194,6 +251,7 @@ int run(int argc, char** argv) {
   }
 
   if (detect_command->parsed()) return detect(detect_arguments) ? 0 : kExitFailed;
+  if (eval_command->parsed()) return eval(eval_arguments) ? 0 : kExitFailed;
   if (optimize_command->parsed()) {
     optimize(optimize_arguments);
   } else {

@@ -169,12 +169,6 @@ void Evaluation::judge(size_t image, std::span<const Result> ranked) {
   verdicts_[category].insert(verdicts_[category].end(), verdicts.begin(), verdicts.end());
 }
 
-std::vector<Metrics> Evaluation::metrics() const {
-  std::vector<Metrics> all(verdicts_.size());
-  for (size_t category = 0; category < all.size(); ++category) all[category] = metrics_of(category);
-  return all;
-}
-
 Metrics Evaluation::metrics_of(size_t category) const {
   std::vector<Verdict> verdicts = verdicts_[category];
   std::ranges::sort(verdicts, {}, [](const Verdict& verdict) {

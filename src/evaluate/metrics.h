@@ -47,8 +47,7 @@ class Evaluation {
   /// At most once per image, in any order. The objects of an image that is left out are missed.
   void add(size_t image, std::vector<Result> results);
 
-  /// One per category.
-  std::vector<Metrics> metrics() const;
+  Metrics metrics_of(size_t category) const;
 
  private:
   /// Any size, small, medium and large
@@ -65,7 +64,6 @@ class Evaluation {
   };
 
   void judge(size_t image, std::span<const Result> ranked);
-  Metrics metrics_of(size_t category) const;
 
   const Dataset* dataset_;
   // By category.

@@ -1,0 +1,275 @@
+#include "cli/eval.h"
+
+#include <algorithm>
+
+#include "cli/eval_report.h"
+#include "cli/progress.h"
+#include "cli/terminal.h"
+#include "core/error.h"
+#include "core/file.h"
+#include "core/in_order.h"
+#include "detect/configure.h"
+#include "detect/engine.h"
+#include "evaluate/categories.h"
+#include "evaluate/plot.h"
+#include "recipe/labels.h"
+#include "recipe/suggest.h"
+
+namespace boxwright::cli {
+namespace {
+
+/// Precision at high recall needs the weak boxes too. This is the field's usual threshold.
+constexpr float kEvalConf = 0.001F;
+constexpr size_t kMostImageErrors = 10;
+
+std::string quote_names(const std::vector<std::string>& names) {
+  return quote_all(std::vector<std::string_view>(names.begin(), names.end()));
+}
+
+/// A long run should not end in a write that was bound to fail, or in the loss of its input.
+void check_destinations(const EvalArguments& arguments) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  if (const fs::path type = fs::path(arguments.plot).extension(); !type.empty() && type != ".svg") {
+    fail("{}: the plot is SVG, so its name should end in .svg", arguments.plot);
+  }
+  if (!arguments.plot.empty() && arguments.plot == arguments.output) {
+    fail("{}: cannot hold both the figures and the plot", arguments.plot);
+  }
+  for (const fs::path path : {arguments.output, arguments.plot}) {
+    if (path.has_parent_path() && !fs::is_directory(path.parent_path(), ignored)) {
+      fail(ErrorKind::not_found, "{}: its folder does not exist", path.native());
+    }
+    for (const std::string& input :
+         {arguments.annotations, arguments.results, arguments.model, arguments.options.recipe}) {
+      if (fs::is_regular_file(input, ignored) && fs::equivalent(input, path, ignored)) {
+        fail("{}: is an input, so it will not be written over", path.native());
+      }
+    }
+  }
+}
+
+Engine open_for_evaluation(const EvalArguments& arguments) {
+  DetectorOptions options = arguments.options;
+  Engine engine(arguments.model, options);
+  const Thresholds own = engine.thresholds();
+  if (options.conf || !own.conf) return engine;
+  options.conf = std::max(kEvalConf, own.lowest_conf);
+  return {arguments.model, options};
+}
+
+/// Runs a model over a dataset's images.
+class ModelRun {
+ public:
+  ModelRun(const EvalArguments& arguments, const coco::Dataset& dataset, EvalReport& report)
+      : arguments_(arguments),
+        dataset_(dataset),
+        report_(report),
+        engine_(open_for_evaluation(arguments)),
+        category_of_(coco::match_categories(engine_.labels(), dataset.categories)) {
+    report_.thresholds = engine_.thresholds();
+  }
+
+  /// Reports what does not map. Returns, by category, whether it is to be evaluated.
+  std::vector<bool> map_classes() {
+    const std::vector<std::string>& labels = engine_.labels();
+    if (labels.empty()) {
+      fail(
+          "classes are matched to categories by name, and the model has no labels; give it some in "
+          "a recipe");
+    }
+    const std::vector<int> chosen =
+        resolve_classes(arguments_.options.classes, labels, kUnknownDim);
+    std::vector<bool> has_class(dataset_.categories.size());
+    for (int id = 0; id < std::ssize(labels); ++id) {
+      if (!chosen.empty() && !std::ranges::binary_search(chosen, id)) continue;
+      if (category_of_[id]) {
+        has_class[*category_of_[id]] = true;
+      } else if (labels[id] != kUnusedLabel) {
+        report_.classes_without_category.push_back(labels[id]);
+      }
+    }
+    for (size_t i = 0; i < has_class.size() && chosen.empty(); ++i) {
+      if (has_class[i] || dataset_.categories[i].annotation_count == 0) continue;
+      report_.categories_without_class.push_back(dataset_.categories[i].name);
+    }
+    report_unmapped(std::ranges::count(has_class, true) > 0);
+    if (chosen.empty()) has_class.assign(has_class.size(), true);
+    return has_class;
+  }
+
+  void run(coco::Evaluation& evaluation) {
+    size_t crowded_images = 0;
+    Progress progress(std::ssize(dataset_.images));
+    run_in_order(dataset_.images.size(), engine_.threads(), [&](size_t i) -> Finish {
+      try {
+        return [&, i, found = detect_in(dataset_.images[i])] {
+          crowded_images += found.dropped_candidates > 0 ? 1 : 0;
+          evaluation.add(i, results_of(found));
+          progress.count_picture(1);
+          progress.count_file();
+        };
+      } catch (const Error& error) {
+        return [&, i, message = std::string(error.what())] {
+          if (report_.failed_images.size() < kMostImageErrors) print_error(message);
+          report_.failed_images.push_back(dataset_.images[i].file_name);
+          progress.count_file();
+        };
+      }
+    });
+    if (crowded_images > 0) {
+      print_warning(
+          fmt::format("in {} image(s), the weakest candidates were left out of NMS; "
+                      "raising max_candidates in the recipe may raise recall",
+                      crowded_images));
+    }
+    if (!report_.failed_images.empty()) {
+      print_error(
+          fmt::format("{} of {} images failed; their objects count as missed, so the "
+                      "figures are not those of the whole set",
+                      report_.failed_images.size(), dataset_.images.size()));
+    }
+  }
+
+ private:
+  void report_unmapped(bool any_maps) const {
+    if (!any_maps) {
+      std::vector<std::string> names;
+      for (const coco::Category& category : dataset_.categories) names.push_back(category.name);
+      fail(
+          "{}: no category ({}) has the name of a class ({}); rename them, or set labels in a "
+          "recipe",
+          arguments_.annotations, quote_names(names),
+          quote_names(report_.classes_without_category));
+    }
+    if (const auto& names = report_.classes_without_category; !names.empty()) {
+      print_warning(fmt::format("these classes have no category, so their boxes are left out: {}",
+                                quote_names(names)));
+    }
+    if (const auto& names = report_.categories_without_class; !names.empty()) {
+      print_warning(
+          fmt::format("these categories have no class, so they score 0 unless --classes "
+                      "chooses others: {}",
+                      quote_names(names)));
+    }
+  }
+
+  std::filesystem::path path_of(const coco::ImageEntry& image) const {
+    if (image.file_name.empty() || image.file_name.find('\0') != std::string::npos) {
+      fail("{}: image {} has no usable \"file_name\"", arguments_.annotations, image.id.text);
+    }
+    const std::filesystem::path folder = arguments_.image_folder;
+    std::string name = image.file_name;
+    std::error_code ignored;
+    // As written on Windows.
+    if (!std::filesystem::exists(folder / name, ignored)) std::ranges::replace(name, '\\', '/');
+    return folder / name;
+  }
+
+  Detections detect_in(const coco::ImageEntry& image) const {
+    const std::filesystem::path path = path_of(image);
+    const DecodedImage decoded = engine_.read(path);
+    const int width = decoded.reduction.full_width;
+    const int height = decoded.reduction.full_height;
+    return with_context(path.native(), [&] {
+      if (image.size && (image.size->width != width || image.size->height != height)) {
+        const bool is_turned = image.size->width == height && image.size->height == width;
+        fail("it is {}x{}, but was annotated as {}x{}{}", width, height, image.size->width,
+             image.size->height,
+             is_turned ? "; if that ignored its EXIF orientation, remove the tag" : "");
+      }
+      return engine_.detect(decoded);
+    });
+  }
+
+  std::vector<coco::Result> results_of(const Detections& found) const {
+    std::vector<coco::Result> results;
+    for (size_t i = 0; i < found.size(); ++i) {
+      const auto id = static_cast<size_t>(found.class_id[i]);
+      if (id >= category_of_.size() || !category_of_[id]) continue;
+      const auto [left, top, right, bottom] = found.xyxy[i];
+      results.push_back({*category_of_[id],
+                         {left, top, double{right} - left, double{bottom} - top},
+                         found.confidence[i]});
+    }
+    return results;
+  }
+
+  const EvalArguments& arguments_;
+  const coco::Dataset& dataset_;
+  EvalReport& report_;
+  Engine engine_;
+  /// By class id.
+  std::vector<std::optional<size_t>> category_of_;
+};
+
+coco::Dataset read_annotated(const std::string& path) {
+  coco::Dataset dataset = coco::read_dataset(path);
+  if (dataset.stray_annotations > 0) {
+    print_warning(
+        fmt::format("{}: {} annotation(s) are left out, because it does not list their "
+                    "image or category",
+                    path, dataset.stray_annotations));
+  }
+  if (std::ranges::all_of(dataset.annotations, [](const auto& list) { return list.empty(); })) {
+    fail("{}: it has no annotations, so there is nothing to compare with", path);
+  }
+  return dataset;
+}
+
+void add_results_file(const std::string& path, const coco::Dataset& dataset,
+                      coco::Evaluation& evaluation) {
+  coco::ResultFile file = coco::read_results(path, dataset);
+  if (file.stray_results > 0) {
+    print_warning(
+        fmt::format("{}: {} result(s) are left out, because the annotations do not list "
+                    "their category_id",
+                    path, file.stray_results));
+  }
+  for (size_t i = 0; i < file.by_image.size(); ++i) evaluation.add(i, std::move(file.by_image[i]));
+}
+
+void write_report(const EvalArguments& arguments, const EvalReport& report) {
+  const bool is_json =
+      arguments.format.empty() ? arguments.output.ends_with(".json") : arguments.format == "json";
+  const std::string text = is_json ? format_as_json(report) : format_as_table(report);
+  Output output(arguments.output);
+  output.write(text);
+  output.commit();
+  if (arguments.plot.empty()) return;
+  std::vector<std::string> names;
+  for (const coco::Category& category : report.categories) names.push_back(category.name);
+  const std::string picture = coco::plot_precision_recall(names, report.metrics);
+  write_file(arguments.plot, std::as_bytes(std::span(picture)));
+}
+
+}  // namespace
+
+bool eval(const EvalArguments& arguments) {
+  check_destinations(arguments);
+  std::error_code ignored;
+  if (arguments.results.empty() &&
+      !std::filesystem::is_directory(arguments.image_folder, ignored)) {
+    fail(ErrorKind::not_found, "{}: is not a folder", arguments.image_folder);
+  }
+  const coco::Dataset dataset = read_annotated(arguments.annotations);
+  EvalReport report{.image_count = dataset.images.size()};
+  coco::Evaluation evaluation(dataset);
+  std::vector<bool> is_evaluated(dataset.categories.size(), true);
+  if (arguments.results.empty()) {
+    ModelRun model(arguments, dataset, report);
+    is_evaluated = model.map_classes();
+    model.run(evaluation);
+  } else {
+    add_results_file(arguments.results, dataset, evaluation);
+  }
+  for (size_t i = 0; i < is_evaluated.size(); ++i) {
+    if (!is_evaluated[i]) continue;
+    report.categories.push_back(dataset.categories[i]);
+    report.metrics.push_back(evaluation.metrics_of(i));
+  }
+  write_report(arguments, report);
+  return report.failed_images.empty();
+}
+
+}  // namespace boxwright::cli

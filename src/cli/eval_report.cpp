@@ -1,0 +1,115 @@
+#include "cli/eval_report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/escape.h"
+#include "evaluate/records.h"
+
+namespace boxwright::cli {
+namespace {
+
+std::string format_figure(std::optional<double> figure) {
+  return figure ? fmt::format("{:.3f}", *figure) : "-";
+}
+
+std::string format_thresholds(const Thresholds& thresholds) {
+  std::string text = thresholds.conf ? fmt::format("; conf {}", *thresholds.conf) : "; no scores";
+  if (thresholds.conf && thresholds.conf == thresholds.lowest_conf) {
+    text += " (the lowest that the model allows)";
+  }
+  if (thresholds.iou) text += fmt::format(", iou {}", *thresholds.iou);
+  if (thresholds.max_det < INT_MAX) text += fmt::format(", max-det {}", thresholds.max_det);
+  return text;
+}
+
+std::string format_summary(const coco::Metrics& mean) {
+  constexpr std::string_view kMeanings[] = {"average precision, over IoU 0.50 to 0.95",
+                                            "  at IoU 0.50",
+                                            "  at IoU 0.75",
+                                            "  of small objects, up to 32x32 pixels",
+                                            "  of medium objects",
+                                            "  of large objects, from 96x96 pixels",
+                                            "average recall, with 1 box per image and class",
+                                            "  with 10",
+                                            "  with 100",
+                                            "  of small objects",
+                                            "  of medium objects",
+                                            "  of large objects"};
+  std::string text;
+  for (size_t i = 0; i < mean.figures.size(); ++i) {
+    text += fmt::format("{:<6} {:>5}  {}\n", coco::kFigureNames[i], format_figure(mean.figures[i]),
+                        kMeanings[i]);
+  }
+  return text;
+}
+
+/// The name comes last, where its length and script cannot shift a column.
+std::string format_classes(const EvalReport& report) {
+  constexpr size_t kColumns[] = {0, 1, 2, 3, 4, 5, 8};
+  std::string text = "objects";
+  for (const size_t figure : kColumns) text += fmt::format(" {:>6}", coco::kFigureNames[figure]);
+  text += "  class\n";
+  for (size_t i = 0; i < report.metrics.size(); ++i) {
+    const coco::Metrics& metrics = report.metrics[i];
+    if (metrics.objects == 0) continue;
+    text += fmt::format("{:7}", metrics.objects);
+    for (const size_t figure : kColumns) {
+      text += fmt::format(" {:>6}", format_figure(metrics.figures[figure]));
+    }
+    text += fmt::format("  {}\n", printable(report.categories[i].name));
+  }
+  return text;
+}
+
+using EvalJson = nlohmann::ordered_json;
+
+EvalJson with_figures(EvalJson object, const coco::Metrics& metrics) {
+  object["objects"] = metrics.objects;
+  for (size_t i = 0; i < metrics.figures.size(); ++i) {
+    const std::optional<double> figure = metrics.figures[i];
+    object[std::string(coco::kFigureNames[i])] = figure ? EvalJson(*figure) : EvalJson();
+  }
+  return object;
+}
+
+/// 0.001, and not the double that is nearest to that float.
+EvalJson as_typed(std::optional<float> value) {
+  return value ? EvalJson(coco::number_in(fmt::format("{}", *value))) : EvalJson();
+}
+
+}  // namespace
+
+std::string format_as_table(const EvalReport& report) {
+  const coco::Metrics mean = coco::mean_of(report.metrics);
+  const size_t failed = report.failed_images.size();
+  return fmt::format("{}\n{}\n{} image{}{}, {} object{}{}\n", format_classes(report),
+                     format_summary(mean), report.image_count, report.image_count == 1 ? "" : "s",
+                     failed > 0 ? fmt::format(" ({} FAILED)", failed) : "", mean.objects,
+                     mean.objects == 1 ? "" : "s",
+                     report.thresholds ? format_thresholds(*report.thresholds) : "");
+}
+
+std::string format_as_json(const EvalReport& report) {
+  EvalJson json = with_figures({{"images", report.image_count}}, coco::mean_of(report.metrics));
+  const Thresholds thresholds = report.thresholds.value_or(Thresholds{});
+  json["conf"] = as_typed(thresholds.conf);
+  json["iou"] = as_typed(thresholds.iou);
+  json["max_det"] = thresholds.max_det < INT_MAX ? EvalJson(thresholds.max_det) : EvalJson();
+  json["failed_images"] = report.failed_images;
+  json["classes_without_category"] = report.classes_without_category;
+  json["categories_without_class"] = report.categories_without_class;
+  EvalJson& categories = json["categories"] = EvalJson::array();
+  for (size_t i = 0; i < report.metrics.size(); ++i) {
+    const coco::Category& category = report.categories[i];
+    const coco::Id& id = category.id;
+    const EvalJson own_id = id.number && !id.is_quoted ? EvalJson(*id.number) : EvalJson(id.text);
+    categories.push_back(
+        with_figures({{"id", own_id}, {"name", category.name}}, report.metrics[i]));
+  }
+  return json.dump(2, ' ', false, EvalJson::error_handler_t::replace) + "\n";
+}
+
+}  // namespace boxwright::cli
