@@ -3,6 +3,7 @@
 #include <charconv>
 #include <map>
 #include <new>
+#include <sstream>
 
 #include "boxwright/error.h"
 #include "boxwright/version.h"
@@ -245,7 +246,12 @@ int run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    if (error.get_exit_code() == 0) return app.exit(error);
+    if (error.get_exit_code() == 0) {
+      std::ostringstream help;
+      app.exit(error, help);
+      Output().write(help.str());
+      return 0;
+    }
     print_error(printable(error.what()) + "\nRun with --help for more information.");
     return kExitUsage;
   }

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -43,13 +42,11 @@ std::string mark_for(const std::string& source) {
 }
 
 std::string mark_of_file(const std::filesystem::path& path) {
-  constexpr size_t kTailBytes = 256;
-  std::error_code error;
-  const size_t size = std::filesystem::file_size(path, error);
-  if (error) return {};
+  constexpr uint64_t kTailBytes = 256;
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return {};
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string tail(std::min(size, kTailBytes), '\0');
-  if (::pread(file.number(), tail.data(), tail.size(), size - tail.size()) < 0) return {};
+  const std::string tail = file.peek(std::max(file.size(), kTailBytes) - kTailBytes, kTailBytes);
   const size_t start = tail.rfind(kMarkStart);
   return start == std::string::npos ? "" : tail.substr(start, kMarkSize);
 }

@@ -54,11 +54,27 @@ void Descriptor::write(std::span<const std::byte> content) const {
   }
 }
 
+uint64_t Descriptor::size() const {
+  struct stat status{};
+  return ::fstat(number_, &status) == 0 ? status.st_size : 0;
+}
+
+std::string Descriptor::peek(uint64_t offset, size_t count) const {
+  std::string bytes(count, '\0');
+  bytes.resize(std::max<ssize_t>(::pread(number_, bytes.data(), count, offset), 0));
+  return bytes;
+}
+
 Pipe::Pipe() {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_with_errno("open a pipe");
   reader = Descriptor(ends[0]);
   writer = Descriptor(ends[1]);
+}
+
+void Pipe::widen() const {
+  constexpr int kMostForAnyUser = 1 << 20;
+  ::fcntl(writer.number(), F_SETPIPE_SZ, kMostForAnyUser);
 }
 
 std::optional<FileId> id_of_file(const std::filesystem::path& path) {
@@ -70,10 +86,7 @@ std::optional<FileId> id_of_file(const std::filesystem::path& path) {
 std::string peek_at_file(const std::filesystem::path& path, size_t size) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) return {};
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string start(size, '\0');
-  start.resize(std::max<ssize_t>(::pread(file.number(), start.data(), size, 0), 0));
-  return start;
+  return Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC)).peek(0, size);
 }
 
 }  // namespace boxwright

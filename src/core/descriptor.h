@@ -37,12 +37,19 @@ class Descriptor {
   size_t read(std::span<std::byte> buffer) const;
   void write(std::span<const std::byte> content) const;
 
+  // For a regular file. One that cannot be read seems empty.
+  uint64_t size() const;
+  std::string peek(uint64_t offset, size_t count) const;
+
  private:
   int number_ = -1;
 };
 
 struct Pipe {
   Pipe();
+
+  /// For bulk data, so that its ends wake each other less often.
+  void widen() const;
 
   Descriptor reader;
   Descriptor writer;

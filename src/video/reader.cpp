@@ -38,6 +38,7 @@ VideoReader::VideoReader(const std::filesystem::path& path, int threads)
       ffmpeg_(reading_arguments(threads), {.output = pixels_.writer.number(),
                                            .file = file_.number(),
                                            .side_pipe = index_.writer.number()}) {
+  pixels_.widen();
   pixels_.writer = {};
   index_.writer = {};
 }
@@ -76,7 +77,8 @@ void VideoReader::read_heading(const std::string& line) {
 }
 
 void VideoReader::finish(bool is_between_frames) {
-  const std::optional<std::string> complaint = ffmpeg_.wait();
+  std::optional<std::string> complaint = ffmpeg_.wait();
+  if (!complaint && is_cut_short(file_)) complaint = "the file is shorter than it says";
   if (!complaint && is_between_frames && count_ > 0) return;
   const std::string cause = complaint.value_or("ffmpeg gives no reason");
   if (cause.find("matches no streams") != std::string::npos) fail("there is no video in this file");

@@ -5,7 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "core/descriptor.h"
 #include "core/file.h"
 
 namespace boxwright {
@@ -62,6 +61,26 @@ bool is_transport_stream(std::string_view start, size_t prefix) {
   });
 }
 
+uint64_t big_endian_value(std::string_view bytes) {
+  uint64_t value = 0;
+  for (const char byte : bytes) value = value << 8 | static_cast<uint8_t>(byte);
+  return value;
+}
+
+bool has_cut_box(const Descriptor& file, uint64_t size) {
+  for (uint64_t offset = 0; size - offset >= 16;) {
+    const std::string header = file.peek(offset, 16);
+    if (header.size() < 16) return false;
+    uint64_t length = big_endian_value(header.substr(0, 4));
+    if (length == 1) length = big_endian_value(header.substr(8));
+    if (length < 8) return false;  // 0 means all the rest.
+    // Phones append data of their own, which is no box.
+    if (length > size - offset) return has_at(header, 4, "mdat") || has_at(header, 4, "moof");
+    offset += length;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool is_video_extension(std::string_view extension) {
@@ -80,6 +99,14 @@ bool is_video(const std::filesystem::path& path) {
   // ffmpeg can find its way into a stream that was cut anywhere, and says best what else is wrong.
   return is_video_extension(extension_of(path)) &&
          !describe_failed_download(std::as_bytes(std::span(start)));
+}
+
+bool is_cut_short(const Descriptor& file) {
+  const uint64_t size = file.size();
+  const std::string start = file.peek(0, 12);
+  if (!has_at(start, 8, "AVI ")) return has_cut_box(file, size);
+  const uint64_t length = big_endian_value(std::string{start[7], start[6], start[5], start[4]});
+  return length != UINT32_MAX && length + 8 > size;  // A stream leaves its length open.
 }
 
 }  // namespace boxwright

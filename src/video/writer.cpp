@@ -92,6 +92,7 @@ VideoWriter::VideoWriter(const Descriptor& file, const VideoFrame& first, std::s
     : ffmpeg_(writing_arguments(first, comment, threads),
               {.input = frames_.reader.number(), .file = file.number()}),
       start_(first.ticks) {
+  frames_.widen();
   frames_.reader = {};
   const std::string header = stream_header(first);
   send(std::as_bytes(std::span(header)));

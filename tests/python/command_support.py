@@ -29,6 +29,7 @@ boxes = { output = 0, columns = [0, 4], coding = "center-size" }
 keypoints = { output = 0, columns = [4, 6], count = 1 }
 scores = { output = 0, columns = [6, 8] }
 """
+QUICK = "-preset ultrafast"
 
 
 def picture(column=0, width=96, height=64):
@@ -66,6 +67,13 @@ def children_of(process):
         except OSError:  # It has ended since.
             continue
     return children
+
+
+def is_running(process_folder):
+    try:
+        return "zombie" not in (process_folder / "status").read_text()
+    except OSError:
+        return False
 
 
 class Job:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from command_support import children_of, parse_lines, wait_until
+from command_support import QUICK, children_of, is_running, parse_lines, wait_until
 
 
 def size_limit(size):
@@ -18,13 +18,6 @@ def size_limit(size):
 def hearing(number):
     """A shell may have left the tests themselves deaf to it."""
     return {"preexec_fn": lambda: signal.signal(number, signal.SIG_DFL)}
-
-
-def is_running(process_folder):
-    try:
-        return "zombie" not in (process_folder / "status").read_text()
-    except OSError:
-        return False
 
 
 @pytest.mark.parametrize("kind", ["table", "jsonl", "csv", "coco"])
@@ -79,7 +72,7 @@ def test_a_closed_standard_output_is_an_error(job):
 
 def start_drawing_a_long_video(job, **options):
     """Nobody reads its results, so it comes to a halt with both ffmpegs at work."""
-    process = job.start_detect(job.video("clip.mp4", 2000), "--draw", "out", **options)
+    process = job.start_detect(job.video("clip.mp4", 2000, QUICK), "--draw", "out", **options)
     assert process.stdout.readline().startswith("clip.mp4 frame 0")
     helpers = children_of(process)
     assert len(helpers) == 2

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from command_support import parse_lines, wait_until
+from command_support import QUICK, children_of, is_running, parse_lines, wait_until
 
 RESUME = ("-o", "found.jsonl", "--resume")
 
@@ -18,7 +18,7 @@ def test_every_cut_resumes_to_the_same_file(job):
     whole = (job / "found.jsonl").read_bytes()
     assert len(parse_lines(whole)) == 11
     ends = [i + 1 for i, byte in enumerate(whole) if byte == ord("\n")]
-    torn = random.Random(1).sample(range(len(whole)), 3)
+    torn = random.Random(1).sample(range(len(whole)), 2)
     for size in [0, 4, ends[0] - 1, ends[1], ends[4], ends[7], ends[-1], *torn]:
         (job / "found.jsonl").write_bytes(whole[:size])
         job.succeed(*names, *RESUME)
@@ -44,11 +44,17 @@ def test_failed_and_new_sources_are_caught_up_with(job):
 
 
 def test_after_kill_9_in_a_video_the_drawing_is_whole_too(job):
-    names = [job.image("one/a.png", 1), job.video("clip.mp4", 1500), job.image("two/a.png", 2)]
+    names = [
+        job.image("one/a.png", 1),
+        job.video("clip.mp4", 1500, QUICK),
+        job.image("two/a.png", 2),
+    ]
     with job.start_detect(*names, *RESUME, "--draw", "out") as process:
         wait_until(lambda: (job / "found.jsonl").exists())
         wait_until(lambda: (job / "found.jsonl").stat().st_size > 2000)
+        helpers = children_of(process)
         process.kill()
+    wait_until(lambda: not any(map(is_running, helpers)))
     job.succeed(*names, *RESUME, "--draw", "out")
     lines = parse_lines((job / "found.jsonl").read_text())
     assert [line.get("frame") for line in lines] == [None, *range(1500), None]

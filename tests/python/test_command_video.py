@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 
-from command_support import column_in, parse_lines, picture
+from command_support import QUICK, column_in, parse_lines, picture
 
 # Frames at 0, 0.01, 0.04, 0.09, ... seconds.
 UNEVEN = "-vf settb=1/1000,setpts=N*N*10 -enc_time_base 1:1000"
@@ -45,7 +45,7 @@ def test_containers_in_a_folder_give_each_frame_once_with_its_time(job):
     [
         (UNEVEN, "25", (97, 65)),
         ("-pix_fmt yuv420p -vf setsar=4/3", "24000/1001", (96, 64)),
-        ("-preset ultrafast", "30", (1920, 1080)),
+        (QUICK, "30", (1920, 1080)),
     ],
 )
 def test_times_and_sizes_are_true_and_survive_drawing(job, options, rate, size):
@@ -122,6 +122,17 @@ def test_a_video_cut_short_gives_what_it_has_and_an_error(job, name, options):
     assert frames_of(frames[:-1]) == each_once(len(frames) - 1)
     assert f"{name}: the video is damaged or cut short; {len(frames)} frame" in result.stderr
     assert job.files("out") == ["a.damaged.mp4", "photo.png"]
+
+
+@pytest.mark.parametrize(("name", "header"), [("a.mp4", 0), ("a.avi", 8)])
+def test_a_cut_between_two_frames_is_noticed(job, name, header):
+    content = (job / job.video(name, 6, "-c:v mjpeg -movflags faststart")).read_bytes()
+    (job / name).write_bytes(content + b"A phone's own trailer, which is no damage")
+    assert len(job.lines(name)) == 6
+    (job / name).write_bytes(content[: content.rindex(b"\xff\xd8\xff") - header])
+    result = job.detect(name, "--format", "jsonl")
+    assert frames_of(parse_lines(result.stdout)) == each_once(5)
+    assert "cut short; 5 frame" in result.stderr
 
 
 def test_files_without_a_frame_say_why(job):

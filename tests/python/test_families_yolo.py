@@ -48,6 +48,18 @@ def ultralytics(monkeypatch, tmp_path):
     return ultralytics
 
 
+def test_ultralytics_trains_on_the_command_s_labels(ultralytics, job):
+    from ultralytics.data.utils import verify_image_label
+
+    job.succeed("photo.png", "-o", "labels/")
+    paths = (str(job / "photo.png"), str(job / "labels/photo.txt"))
+    # With keypoints: two classes, and one point of two numbers.
+    _, boxes, _, _, points, *_, message = verify_image_label((*paths, "", True, 2, 1, 2, False))
+    assert message == ""
+    np.testing.assert_allclose(boxes[0] * [1, 96, 64, 96, 64], [0, 20, 44, 8, 8], atol=1e-3)
+    np.testing.assert_allclose(points[1, 0, :2] * [96, 64], [84, 52], atol=1e-3)
+
+
 def letterboxed(photo):
     from ultralytics.data.augment import LetterBox
 
