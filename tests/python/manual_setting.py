@@ -1,5 +1,6 @@
 """The files and names that the manual's examples assume."""
 
+import json
 import pickle
 import shutil
 from pathlib import Path
@@ -7,7 +8,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnxruntime
-from PIL import Image
 
 import boxwright as bw
 from caffe_cases import CENTERED, nms
@@ -29,6 +29,8 @@ FILES = {
     "model.onnx": YOLOX,
     "converted.onnx": "models/mtcnn-onnx-abs/pnet.onnx",
     "yolov8n.onnx": YOLOX,
+    "val/jockey.jpg": "images/jockey.jpg",
+    "face.onnx": "models/retinaface-mnet025/FaceDetector.onnx",
     "mtcnn": "models/mtcnn-caffe",
     "mtcnn.pb": "models/mtcnn-tf-neg/mtcnn_frozen_model.pb",
     "model.tflite": "models/blazeface-tflite/face_detection_short_range.tflite",
@@ -37,7 +39,8 @@ FILES = {
 RECIPE = {
     "version": "1",
     "input": '{ resize = "stretch", channels = "rgb" }',
-    "head": '{ boxes = { output = 0, coding = "corners", units = "pixels" }, scores.output = 1 }',
+    "head.boxes": '{ output = 0, coding = "corners", units = "pixels" }',
+    "head.scores": "{ output = 1 }",
 }
 CPP = """
 const float* run_somehow(const void* input, size_t bytes);
@@ -56,6 +59,17 @@ def ssd_heads():
     }
 
 
+def save_annotations(folder):
+    horse = {"image_id": 1, "category_id": 19, "bbox": [163, 58, 305, 323]}
+    dataset = {
+        "images": [{"id": 1, "file_name": "jockey.jpg", "width": 640, "height": 426}],
+        "categories": [{"id": 19, "name": "horse"}],
+        "annotations": [horse | {"id": 1, "area": 305 * 323, "iscrowd": 0}],
+    }
+    (folder / "instances_val.json").write_text(json.dumps(dataset))
+    (folder / "found.json").write_text(json.dumps([horse | {"score": 0.9}]))
+
+
 def make_files(shared, folder):
     (folder / "last-run").touch()
     for name, pattern in FILES.items():
@@ -63,9 +77,11 @@ def make_files(shared, folder):
         (folder / name).parent.mkdir(exist_ok=True)
         (shutil.copytree if source.is_dir() else shutil.copyfile)(source, folder / name)
 
+    save_annotations(folder)
+
     layers = [([12, 20], 8), (30, 16)]
-    save_constant_model(folder / "face.onnx", [1, 3, 32, 32], ssd_heads())
-    xml = storage_xml(detector_xml("DetectorRetinaFace", layers, ModelPath="face.onnx"))
+    save_constant_model(folder / "ssd.onnx", [1, 3, 32, 32], ssd_heads())
+    xml = storage_xml(detector_xml("DetectorRetinaFace", layers, ModelPath="ssd.onnx"))
     (folder / "Configuration.xml").write_text(xml)
 
     net = small_ssd(CENTERED + nms(), classes=2)

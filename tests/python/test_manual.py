@@ -13,12 +13,12 @@ import json
 import os
 import re
 import textwrap
-import tomllib
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 import pytest
+import tomllib
 
 import boxwright as bw
 import manual_setting
@@ -66,8 +66,9 @@ def check_toml(block):
     if named := re.match(r"# (\S+\.toml)\n", block.code):
         Path(named[1]).unlink(missing_ok=True)
         Path(named[1]).write_text(block.code)
+    keys = [*tables, *(f"head.{key}" for key in tables.get("head", {}))]
     rest = manual_setting.RECIPE if "version" not in tables else {}
-    added = "".join(f"{key} = {value}\n" for key, value in rest.items() if key not in tables)
+    added = "".join(f"{key} = {value}\n" for key, value in rest.items() if key not in keys)
     Path("block.toml").write_text(added + block.code)
     with pytest.raises(FileNotFoundError, match=r"^absent\.onnx"):
         bw.Detector("absent.onnx", recipe="block.toml")
