@@ -83,7 +83,7 @@ def test_random_scenes_give_each_object_once(finder):
         for _ in range(60):
             corner = random.integers(0, 360, 2)
             box = np.r_[corner, np.minimum(corner + random.integers(8, 150, 2) // [1, 2] + 8, 400)]
-            if not boxes or iou([*box, -8, -8, 8, 8], np.array(boxes)).max() == 0:
+            if not boxes or iou(box + np.array([-8, -8, 8, 8]), np.array(boxes)).max() == 0:
                 boxes.append(box)
         found = detector(scene(boxes, size=(400, 400)))
         assert len(found) == len(boxes)
@@ -143,7 +143,7 @@ def mosaic(shared):
     for i in range(30):
         x, y, photo = i % 6 * 320, i // 6 * 256, photos[i % 4]
         image[y : y + 256, x : x + 320] = photo
-        faces.extend([*detector(photo).xyxy, x, y, x, y])
+        faces.extend(detector(photo).xyxy + np.array([x, y, x, y]))
     return image, np.array(faces)
 
 
