@@ -233,7 +233,7 @@ def test_ultraface_gets_its_authors_priors(shared, tmp_path, size):
 
 
 # Its anchors are rounded to 8 bits, and its last map is one cell.
-REFUSED = {"ssd-mobilenet-v1-uint8-tflite": r"\[1917, 2\]: it is no regular grid"}
+REFUSED = {"ssd-mobilenet-v1-uint8-tflite": "cannot be resized: node"}
 OPEN = ("mtcnn", "faceboxes", "yunet-n-dynamic", "yufacedetectnet")
 
 
