@@ -37,7 +37,7 @@ endif()
 
 # Lowest first: a layer can depend only on those before it.
 foreach(layer core kernels functions image video heads graph ops interpret formats rewrite plan session
-              recipe zoo detect evaluate optimize cli)
+              recipe recognize zoo detect evaluate optimize cli)
   add_subdirectory(src/${layer})
 endforeach()
 

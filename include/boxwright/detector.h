@@ -21,7 +21,7 @@ struct ImageSize {
 /// Whatever is set here overrides the recipe.
 struct DetectorOptions {
   /// A built-in recipe's name or a TOML file. If empty, the recipe comes from the model's metadata
-  /// or from MODEL.toml beside it.
+  /// or from MODEL.toml beside it, or else is worked out from the graph.
   std::string recipe;
   /// Boxes must score above this.
   std::optional<float> conf;
@@ -60,6 +60,10 @@ class Detector {
 
   /// Class names by class id; empty if the recipe names none.
   const std::vector<std::string>& labels() const;
+
+  /// For a model without a recipe: which values were guessed, and how to check them. Empty if none
+  /// were. Show it to whoever chose the model.
+  const std::string& warning() const;
 
  private:
   struct State;

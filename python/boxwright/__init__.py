@@ -3,7 +3,7 @@
 from boxwright import _native, ops, ssd
 from boxwright._detections import Detections
 from boxwright._detector import Detector
-from boxwright._errors import Error
+from boxwright._errors import Error, GuessWarning
 from boxwright._images import read_image
 from boxwright._optimize import OptimizeReport, optimize
 from boxwright._plot import Plot
@@ -15,6 +15,7 @@ __all__ = [
     "Detections",
     "Detector",
     "Error",
+    "GuessWarning",
     "InferenceSession",
     "OptimizeReport",
     "Plot",

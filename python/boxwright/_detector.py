@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from functools import partial
@@ -12,7 +13,7 @@ import numpy as np
 
 from boxwright import _native
 from boxwright._detections import Detections
-from boxwright._errors import InputError, InputTypeError, checking_types
+from boxwright._errors import GuessWarning, InputError, InputTypeError, checking_types
 from boxwright._images import Frame, Picture, PixelOrder, Source, check_pixel_order, picture_of
 from boxwright._in_order import map_in_order
 from boxwright._pickling import is_among, origin_of, restore, state_of, watching_reads
@@ -117,6 +118,8 @@ class Detector:
                 tile_overlap,
                 self._runner,
             )
+        if warning := self._native.warning():
+            warnings.warn(warning, GuessWarning, stacklevel=2)
         if runner is None and not (model and is_among(model, files)):
             # It is a published model, or the one that an XML recipe names. Copies need no search.
             recipe = recipe or _native.published_recipe(model or "")

@@ -32,6 +32,10 @@ class NotFoundError(Error, FileNotFoundError):
     """A file does not exist."""
 
 
+class GuessWarning(UserWarning):
+    """A model has no recipe, and runs on values that its graph could not confirm."""
+
+
 @contextmanager
 def checking_types(**arguments: object) -> Iterator[None]:
     """Rewords the native module's TypeError, which speaks of its own private signatures."""

@@ -79,6 +79,7 @@ void bind_detector(nb::module_& module) {
            "max_det"_a.none(), "imgsz"_a.none(), "classes"_a, "threads"_a, "float_head"_a,
            "reduced_decode"_a, "tile"_a.none(), "tile_overlap"_a.none(), "runner"_a.none())
       .def("labels", [](const Engine& self) { return to_strs(self.labels()); })
+      .def("warning", [](const Engine& self) { return to_str(self.warning()); })
       .def("threads", &Engine::threads)
       .def("read",
            [](const Engine& self, const std::filesystem::path& path) {

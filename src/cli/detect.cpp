@@ -275,6 +275,7 @@ bool detect(const DetectArguments& arguments) {
   const Engine engine(arguments.model, arguments.options);
   std::set<FileId> inputs = loading->ids();
   loading.reset();
+  if (!engine.warning().empty()) print_warning(engine.warning());
   const auto protect = [&](const std::string& path) {
     if (const auto id = id_of_file(path == "-" ? "/dev/stdin" : path)) inputs.insert(*id);
   };

@@ -10,6 +10,7 @@
 #include "cli/bench.h"
 #include "cli/detect.h"
 #include "cli/eval.h"
+#include "cli/inspect.h"
 #include "cli/optimize.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
@@ -139,6 +140,19 @@ CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
   return &command;
 }
 
+CLI::App* add_inspect(CLI::App& app, InspectArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("inspect", "Describe a model, and print a recipe for it");
+  command.footer("Example:\n  boxwright inspect face.onnx --images photos/ > face.toml");
+  command.add_option("model", arguments.model, "A model file, or a cascade's folder")
+      ->required()
+      ->option_text("MODEL");
+  command
+      .add_option("--images", arguments.images,
+                  "Choose the channel order and normalization on these photos or folders")
+      ->option_text("SOURCE...");
+  return &command;
+}
+
 void add_bench(CLI::App& app, BenchArguments& arguments) {
   CLI::App& command = *app.add_subcommand("bench", "Time a network on random input");
   command.footer("Example:\n  boxwright bench yolov8n.onnx --threads 1 --profile");
@@ -237,10 +251,12 @@ int run(int argc, char** argv) {
   app.footer("Example:\n  boxwright detect photo.jpg\n\nEach command's --help has more.");
   DetectArguments detect_arguments;
   OptimizeArguments optimize_arguments;
+  InspectArguments inspect_arguments;
   BenchArguments bench_arguments;
   EvalArguments eval_arguments;
   const CLI::App* detect_command = add_detect(app, detect_arguments);
   const CLI::App* optimize_command = add_optimize(app, optimize_arguments);
+  const CLI::App* inspect_command = add_inspect(app, inspect_arguments);
   add_bench(app, bench_arguments);
   const CLI::App* eval_command = add_eval(app, eval_arguments);
   try {
@@ -258,6 +274,7 @@ int run(int argc, char** argv) {
 
   if (detect_command->parsed()) return detect(detect_arguments) ? 0 : kExitFailed;
   if (eval_command->parsed()) return eval(eval_arguments) ? 0 : kExitFailed;
+  if (inspect_command->parsed()) return inspect(inspect_arguments) ? 0 : kExitFailed;
   if (optimize_command->parsed()) {
     optimize(optimize_arguments);
   } else {

@@ -1,1 +1,1 @@
-boxwright_layer(detect DEPENDS session recipe zoo)
+boxwright_layer(detect DEPENDS session recognize zoo)

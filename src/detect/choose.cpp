@@ -6,6 +6,7 @@
 #include "detect/cascade/cascade.h"
 #include "detect/configure.h"
 #include "detect/detection_output.h"
+#include "detect/find_recipe.h"
 #include "detect/hints.h"
 #include "detect/input_size.h"
 #include "detect/layered_ssd.h"
@@ -36,6 +37,27 @@ InputSpec settled_input(const ModelSource& source, const InputSpec& input,
 
 }  // namespace
 
+LocatedModel locate_model(const std::filesystem::path& model) {
+  const PublishedModel* published = published_model_for(model);
+  if (published == nullptr) return {model};
+  return {fetch(*published), std::string(published->recipe)};
+}
+
+ChosenPipeline make_pipeline(ModelSource& source, Recipe recipe, const DetectorOptions& options) {
+  if (recipe.cascade) return {make_cascade(source, std::move(recipe), options)};
+  default_to_declared_size(recipe.input, source.metadata());
+  if (source.has_runner()) {
+    with_context(source.name(), [&] { adopt_normalization(source.metadata(), recipe.input); });
+  } else {
+    Model& loaded = source.model();
+    with_context(source.name(), [&] { fit_to_hints(loaded, recipe); });
+    with_context(source.name(), [&] { fit_to_imgsz(loaded, recipe, options.imgsz); });
+  }
+  auto pipeline = recipe.overrides ? make_detection_output(source, recipe, options)
+                                   : make_single_network(source, recipe, options);
+  return {std::move(pipeline), settled_input(source, recipe.input, recipe.feeds, options)};
+}
+
 ChosenPipeline choose_pipeline(const std::filesystem::path& model, const DetectorOptions& options,
                                std::optional<ForeignRunner> runner) {
   // What is quick to refuse comes before a download or a load.
@@ -47,29 +69,17 @@ ChosenPipeline choose_pipeline(const std::filesystem::path& model, const Detecto
     auto pipeline = make_layered_ssd(source, configuration, options);
     return {std::move(pipeline), settled_input(source, configuration.input, {}, options)};
   }
-  const PublishedModel* published = runner ? nullptr : published_model_for(model);
-  std::optional<Recipe> recipe;
-  if (!options.recipe.empty()) {
-    recipe = load_recipe(options.recipe);
-  } else if (published != nullptr) {
-    recipe = load_recipe(std::string(published->recipe));
-  }
+  std::optional<FoundRecipe> found;
+  if (!options.recipe.empty()) found = {load_recipe(options.recipe)};
+  const LocatedModel located = runner ? LocatedModel{model} : locate_model(model);
+  if (!found && !located.recipe.empty()) found = {load_recipe(located.recipe)};
 
-  ModelSource source(published != nullptr ? fetch(*published) : model, options.threads,
-                     std::move(runner));
-  if (!recipe) recipe = own_recipe(source.path(), source.metadata());
-  if (recipe->cascade) return {make_cascade(source, std::move(*recipe), options)};
-  default_to_declared_size(recipe->input, source.metadata());
-  if (source.has_runner()) {
-    with_context(source.name(), [&] { adopt_normalization(source.metadata(), recipe->input); });
-  } else {
-    Model& loaded = source.model();
-    with_context(source.name(), [&] { fit_to_hints(loaded, *recipe); });
-    with_context(source.name(), [&] { fit_to_imgsz(loaded, *recipe, options.imgsz); });
-  }
-  auto pipeline = recipe->overrides ? make_detection_output(source, *recipe, options)
-                                    : make_single_network(source, *recipe, options);
-  return {std::move(pipeline), settled_input(source, recipe->input, recipe->feeds, options)};
+  const std::vector<TensorInfo> outputs = runner ? runner->outputs : std::vector<TensorInfo>{};
+  ModelSource source(located.path, options.threads, std::move(runner));
+  if (!found) found = find_recipe(source, outputs);
+  ChosenPipeline chosen = make_pipeline(source, std::move(found->recipe), options);
+  chosen.warning = std::move(found->warning);
+  return chosen;
 }
 
 }  // namespace boxwright

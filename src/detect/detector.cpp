@@ -23,4 +23,6 @@ Detections Detector::operator()(std::span<const std::byte> encoded) const {
 
 const std::vector<std::string>& Detector::labels() const { return state_->labels(); }
 
+const std::string& Detector::warning() const { return state_->warning(); }
+
 }  // namespace boxwright

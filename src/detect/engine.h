@@ -25,6 +25,7 @@ class Engine {
   Detections detect(const DecodedImage& decoded) const;
 
   const std::vector<std::string>& labels() const { return chosen_.pipeline->labels(); }
+  const std::string& warning() const { return chosen_.warning; }
   int threads() const { return threads_; }
   Thresholds thresholds() const;
 

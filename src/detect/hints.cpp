@@ -2,23 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <utility>
 
 #include "core/error.h"
-#include "formats/caffe/notes.h"
 #include "formats/hints.h"
 #include "formats/part.h"
-#include "formats/tensorflow/recognize.h"
 #include "interpret/interpret.h"
-#include "recipe/find.h"
+#include "recognize/stated.h"
 
 namespace boxwright {
 namespace {
-
-using Metadata = std::map<std::string, std::string>;
-
-constexpr std::string_view kStateIt = "set input.mean and input.divisor in a recipe";
 
 bool takes_bytes(const Graph& graph) {
   return !graph.inputs().empty() && graph.inputs()[0].value->type.element == DataType::uint8;
@@ -108,55 +101,12 @@ void adopt_labels(std::vector<std::string> labels, Graph& graph, Recipe& recipe)
   recipe.labels = std::move(labels);
 }
 
-/// By a TFLite file's metadata, or a prototxt's transform_param.
-std::optional<DetectorHints::Normalization> stated_normalization(const Metadata& metadata) {
-  if (auto stated = DetectorHints::from_metadata(metadata).normalization) return stated;
-  const caffe::Notes notes = caffe::read_notes(metadata);
-  if (notes.has_mean_file)
-    fail("its transform_param has a mean_file, which is not read; {}", kStateIt);
-  if (notes.mean.empty() && !notes.scale) return std::nullopt;
-  if (notes.mean.size() > 1 && notes.mean.size() != 3) {
-    fail("its transform_param has {} mean values, not 1 or 3; {}", notes.mean.size(), kStateIt);
-  }
-  DetectorHints::Normalization stated{};
-  for (size_t i = 0; i < 3 && !notes.mean.empty(); ++i)
-    stated.mean[i] = notes.mean[i % notes.mean.size()];
-  stated.divisor.fill(1 / notes.scale.value_or(1));
-  return stated;
-}
-
-/// For a model that has a head of its own, and says what to make of pixels.
-std::optional<Recipe> implied_recipe(const Metadata& metadata) {
-  const bool is_caffe = caffe::read_notes(metadata).detection_output.has_value();
-  const bool has_head = is_caffe || DetectorHints::from_metadata(metadata).post_process;
-  if (!has_head || !stated_normalization(metadata)) return std::nullopt;
-  return parse_recipe(fmt::format("version = 1\n[input]\nresize = \"stretch\"\nchannels = \"{}\"\n",
-                                  is_caffe ? "bgr" : "rgb"),
-                      is_caffe ? "its transform_param" : "its TFLite_Detection_PostProcess");
-}
-
 }  // namespace
 
-Recipe own_recipe(const std::filesystem::path& model, const Metadata& metadata) {
-  if (!has_recipe(model, metadata)) {
-    if (!model.empty()) tensorflow::refuse_unfrozen_path(model);
-    auto recipe = with_context(model.native(), [&] { return implied_recipe(metadata); });
-    if (recipe) return std::move(*recipe);
-  }
-  return recipe_of_model(model, metadata);
-}
-
-void adopt_normalization(const Metadata& metadata, InputSpec& input) {
+void adopt_normalization(const std::map<std::string, std::string>& metadata, InputSpec& input) {
   if (input.states_normalization) return;
-  const auto stated = stated_normalization(metadata);
+  const auto stated = recognition::stated_normalization(metadata);
   if (!stated) return;
-  for (size_t i = 0; i < 3; ++i) {
-    const float mean = stated->mean[i];
-    const float divisor = stated->divisor[i];
-    if (!std::isfinite(mean) || !std::isnormal(divisor) || divisor < 0) {
-      fail("it says to subtract {} from pixels and divide by {}; {}", mean, divisor, kStateIt);
-    }
-  }
   input.mean = stated->mean;
   input.divisor = stated->divisor;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <string>
 
@@ -9,11 +8,6 @@
 
 // What a model itself adds to a recipe.
 namespace boxwright {
-
-/// recipe_of_model(), unless the model has none and needs none: it ends in a DetectionOutput or a
-/// TFLite_Detection_PostProcess, and says what to make of pixels.
-Recipe own_recipe(const std::filesystem::path& model,
-                  const std::map<std::string, std::string>& metadata);
 
 /// Takes the model's normalization, if the recipe states none.
 void adopt_normalization(const std::map<std::string, std::string>& metadata, InputSpec& input);

@@ -7,6 +7,7 @@
 #include "detect/feeds.h"
 #include "detect/image_network.h"
 #include "detect/postprocess.h"
+#include "recognize/stated.h"
 
 namespace boxwright {
 namespace {
@@ -45,16 +46,6 @@ void refuse_other_sizes(const InputSpec& input, std::optional<ImageSize> trusted
       "imgsz is {}x{}, but the model decodes a fixed set of boxes, made for {}x{}; if it really "
       "takes any size, change input.width and input.height in the recipe",
       input.size->width, input.size->height, trusted->width, trusted->height);
-}
-
-/// Ultralytics names an export's task. Mask weights or an angle would pass for more classes.
-void refuse_other_tasks(const std::map<std::string, std::string>& metadata) {
-  const auto task = metadata.find("task");
-  if (task == metadata.end() || (task->second != "segment" && task->second != "obb")) return;
-  fail(ErrorKind::unsupported,
-       "this is a {} export, which is not supported; export a model that was trained for detection "
-       "or pose",
-       task->second == "obb" ? "rotated-box" : "segmentation");
 }
 
 class SingleNetwork final : public Pipeline {
@@ -103,7 +94,7 @@ class SingleNetwork final : public Pipeline {
 std::unique_ptr<Pipeline> make_single_network(ModelSource& source, const Recipe& recipe,
                                               const DetectorOptions& options) {
   const auto metadata = source.metadata();
-  with_context(source.name(), [&] { refuse_other_tasks(metadata); });
+  with_context(source.name(), [&] { recognition::refuse_other_tasks(metadata); });
   Network network = source.open();
   const std::string context = fmt::format("{} with {}", source.name(), recipe.source);
   return with_context(context, [&] {

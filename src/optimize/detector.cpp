@@ -7,6 +7,7 @@
 #include "detect/configure.h"
 #include "detect/detection_output.h"
 #include "detect/feeds.h"
+#include "detect/find_recipe.h"
 #include "detect/hints.h"
 #include "detect/postprocess.h"
 #include "formats/hints.h"
@@ -127,17 +128,22 @@ OptimizeReport attach_recipe(Model& model, Recipe recipe, const OptimizeOptions&
 
 OptimizeReport optimize_detector(Model& model, const std::filesystem::path& path,
                                  const OptimizeOptions& options) {
-  Recipe recipe =
-      options.recipe.empty() ? own_recipe(path, model.metadata) : load_recipe(options.recipe);
-  return with_context(fmt::format("{} with {}", path.native(), recipe.source), [&] {
-    default_to_declared_size(recipe.input, model.metadata);
-    if (options.end_to_end && !recipe.cascade) fit_to_hints(model, recipe);
-    const bool has_post_process =
-        DetectorHints::from_metadata(model.metadata).post_process.has_value();
-    if (recipe.overrides && !has_post_process) prepare_detection_output_for_export(model, recipe);
-    return options.end_to_end ? export_end_to_end(model, recipe, options)
-                              : attach_recipe(model, recipe, options);
-  });
+  FoundRecipe found =
+      options.recipe.empty() ? find_recipe(path, model) : FoundRecipe{load_recipe(options.recipe)};
+  Recipe& recipe = found.recipe;
+  OptimizeReport report =
+      with_context(fmt::format("{} with {}", path.native(), recipe.source), [&] {
+        default_to_declared_size(recipe.input, model.metadata);
+        if (options.end_to_end && !recipe.cascade) fit_to_hints(model, recipe);
+        const bool has_post_process =
+            DetectorHints::from_metadata(model.metadata).post_process.has_value();
+        if (recipe.overrides && !has_post_process)
+          prepare_detection_output_for_export(model, recipe);
+        return options.end_to_end ? export_end_to_end(model, recipe, options)
+                                  : attach_recipe(model, recipe, options);
+      });
+  if (!found.warning.empty()) report.warnings.push_back(found.warning);
+  return report;
 }
 
 }  // namespace boxwright::optimizer

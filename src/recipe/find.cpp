@@ -21,6 +21,8 @@ Recipe read_recipe_file(const std::filesystem::path& path) {
   return parse_recipe(read_text(path, limits::kTextFileBytes), path);
 }
 
+}  // namespace
+
 std::filesystem::path recipe_path_of(const std::filesystem::path& model) {
   std::error_code ignored;
   if (!std::filesystem::is_directory(model, ignored)) {
@@ -29,8 +31,6 @@ std::filesystem::path recipe_path_of(const std::filesystem::path& model) {
   std::filesystem::path beside = (model / "").parent_path() += ".toml";
   return is_absent(beside) ? model / "recipe.toml" : beside;
 }
-
-}  // namespace
 
 Recipe load_recipe(const std::string& name_or_path) {
   if (const auto text = builtin_recipe_text(name_or_path)) {
@@ -49,27 +49,15 @@ Recipe load_recipe(const std::string& name_or_path) {
   return read_recipe_file(name_or_path);
 }
 
-bool has_recipe(const std::filesystem::path& model,
-                const std::map<std::string, std::string>& metadata) {
-  return metadata.contains(kRecipeKey) || (!model.empty() && !is_absent(recipe_path_of(model)));
-}
-
-Recipe recipe_of_model(const std::filesystem::path& model,
-                       const std::map<std::string, std::string>& metadata) {
+std::optional<Recipe> recipe_of_model(const std::filesystem::path& model,
+                                      const std::map<std::string, std::string>& metadata) {
   if (const auto stored = metadata.find(kRecipeKey); stored != metadata.end()) {
     const std::string source = fmt::format("the recipe in {}", model.native());
     limits::kTextFileBytes.check(stored->second.size(), source);
     return parse_recipe(stored->second, source);
   }
-  if (model.empty()) fail("without a model, the recipe must be given as the recipe option");
-  const std::filesystem::path beside = recipe_path_of(model);
-  if (is_absent(beside)) {
-    fail(
-        "{}: no recipe says how to feed this model and read its boxes; give a TOML file or a "
-        "built-in name as the recipe option (--recipe), or save one as {}. Built in: {}",
-        model.native(), beside.native(), quote_all(builtin_recipe_names()));
-  }
-  return read_recipe_file(beside);
+  if (model.empty() || is_absent(recipe_path_of(model))) return std::nullopt;
+  return read_recipe_file(recipe_path_of(model));
 }
 
 }  // namespace boxwright

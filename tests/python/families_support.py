@@ -1,7 +1,12 @@
 """What the tests of detector families against their own frameworks share."""
 
+import shutil
+
 import numpy as np
 import torch
+
+import boxwright as bw
+from recognition_support import disguise, recognised
 
 
 def calibrate(model, run):
@@ -41,6 +46,16 @@ def export(path, model, run, shape, output_names=None):
         opset_version=17,
     )
     return path
+
+
+def detect_every_way(path, recipe, photo, **options):
+    """With the recipe, then without, and then without names, order or metadata to go by."""
+    yield bw.Detector(path, recipe=recipe, **options)(photo)
+    copy = path.with_name("unknown.onnx")
+    shutil.copy(path, copy)
+    yield recognised(copy, **options)(photo)
+    bw.optimize(path, copy, verify=False)
+    yield recognised(disguise(copy), **options)(photo)
 
 
 def threshold_keeping(scores, count):

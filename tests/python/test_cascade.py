@@ -40,7 +40,7 @@ def test_every_way_to_give_the_model_and_the_pixels(shared, tmp_path):
     copy.mkdir()
     for network in folder.glob("*.onnx"):
         shutil.copyfile(network, copy / network.name)
-    with pytest.raises(bw.Error, match=r"faces\.v2/recipe\.toml"):
+    with pytest.warns(bw.GuessWarning, match=r"faces\.v2/recipe\.toml"):
         bw.Detector(copy)
     for recipe in (copy / "recipe.toml", tmp_path / "faces.v2.toml"):
         shutil.copyfile(RECIPES / "mtcnn-onnx.toml", recipe)

@@ -339,7 +339,7 @@ def test_the_command_exports_or_only_attaches(tmp_path, command):
         ("yolox-nano", {"end_to_end": True, "opset": 12}, "opset 13 or later"),
         ("yolox-nano", {"end_to_end": True}, r"\[1, 48, 7\]"),
         ("yolox-nano", {}, r"\[1, 48, 7\]"),
-        (None, {"end_to_end": True}, "no recipe says"),
+        (None, {"end_to_end": True}, "no recipe was given"),
         ("Configuration.xml", {"end_to_end": True}, "XML file.*give a TOML recipe"),
         ("Configuration.xml#Detector", {}, "XML file.*give a TOML recipe"),
     ],

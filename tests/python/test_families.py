@@ -5,7 +5,14 @@ import pytest
 import torch
 
 import boxwright as bw
-from families_support import assert_same_objects, calibrate, export, planes, threshold_keeping
+from families_support import (
+    assert_same_objects,
+    calibrate,
+    detect_every_way,
+    export,
+    planes,
+    threshold_keeping,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
@@ -28,8 +35,8 @@ def check_torchvision(model, pixels, recipe, path, scores_of, background):
         model.score_thresh = threshold_keeping(scores_of(raw), 80)
         (want,) = model(planes(pixels))
     export(path, model, lambda x: tuple(run_head(model, x).values()), normalized.shape, list(raw))
-    found = bw.Detector(path, recipe=recipe, conf=model.score_thresh)(pixels)
-    assert_same_objects(found, want["boxes"], want["scores"], want["labels"] - background)
+    for found in detect_every_way(path, recipe, pixels, conf=model.score_thresh):
+        assert_same_objects(found, want["boxes"], want["scores"], want["labels"] - background)
     return want
 
 
@@ -107,8 +114,8 @@ def test_ssdlite_up_to_its_head_and_with_its_own_nms(photo, tmp_path):
     torch.onnx.export(
         model, planes(pixels), tmp_path / "whole.onnx", dynamo=False, opset_version=17
     )
-    found = bw.Detector(tmp_path / "whole.onnx")(pixels)
-    assert_same_objects(found, want["boxes"], want["scores"], want["labels"] - 1)
+    for found in detect_every_way(tmp_path / "whole.onnx", None, pixels, conf=0):
+        assert_same_objects(found, want["boxes"], want["scores"], want["labels"] - 1)
 
 
 def check_transformers(model, processor, photo, x, recipe, path, conf):
@@ -121,8 +128,9 @@ def check_transformers(model, processor, photo, x, recipe, path, conf):
     conf = conf(result.logits)
     (want,) = processor.post_process_object_detection(result, conf, [photo.shape[:2]])
     export(path, model, run, x.shape, ["logits", "pred_boxes"])
-    found = bw.Detector(path, recipe=recipe, conf=conf)(photo)
-    return found, want, assert_same_objects(found, want["boxes"], want["scores"], want["labels"])
+    for found in detect_every_way(path, recipe, photo, conf=conf):
+        places = assert_same_objects(found, want["boxes"], want["scores"], want["labels"])
+    return found, want, places
 
 
 def test_detr_with_its_trained_weights(photo, tmp_path):

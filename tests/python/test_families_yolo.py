@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -14,7 +15,14 @@ import pytest
 import torch
 
 import boxwright as bw
-from families_support import assert_same_objects, calibrate, export, planes, threshold_keeping
+from families_support import (
+    assert_same_objects,
+    calibrate,
+    detect_every_way,
+    export,
+    planes,
+    threshold_keeping,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
@@ -110,7 +118,9 @@ def test_exports_of_ultralytics(ultralytics, photo, name, recipe, options):
         yolo.overrides["nms"] = False
     path = export_as_usual(yolo, **options)
     conf = threshold_for(yolo, photo)
-    check(bw.Detector(path, recipe=recipe, conf=conf, imgsz=320)(photo), predict(yolo, photo, conf))
+    want = predict(yolo, photo, conf)
+    for found in detect_every_way(path, recipe, photo, conf=conf, imgsz=320):
+        check(found, want)
 
 
 @pytest.mark.parametrize(
@@ -150,22 +160,24 @@ def test_yolov8_without_its_decoding(ultralytics, photo, tmp_path):
 
     path = export(tmp_path / "raw.onnx", yolo.model, maps, (1, 3, 320, 320))
     conf = threshold_for(yolo, photo)
-    check(bw.Detector(path, recipe="yolov8-raw", conf=conf)(photo), predict(yolo, photo, conf))
+    want = predict(yolo, photo, conf)
+    for found in detect_every_way(path, "yolov8-raw", photo, conf=conf):
+        check(found, want)
 
 
 def test_pose(ultralytics, photo):
     yolo = seeded(ultralytics, "yolov8n-pose", photo)
     path = export_as_usual(yolo)
     conf = threshold_for(yolo, photo)
-    found, want = (
-        bw.Detector(path, recipe="yolov8-pose", conf=conf)(photo),
-        predict(yolo, photo, conf),
-    )
-    places = check(found, want)
-    # Ultralytics moves keypoints that lie outside the image to its edge.
-    inside = found.keypoints[places].clip(0, photo.shape[1::-1])
-    np.testing.assert_allclose(inside, want.keypoints.xy, atol=0.1)
-    np.testing.assert_allclose(found.keypoint_confidence[places], want.keypoints.conf, atol=1e-3)
+    want = predict(yolo, photo, conf)
+    for found in detect_every_way(path, "yolov8-pose", photo, conf=conf):
+        places = check(found, want)
+        # Ultralytics moves keypoints that lie outside the image to its edge.
+        inside = found.keypoints[places].clip(0, photo.shape[1::-1])
+        np.testing.assert_allclose(inside, want.keypoints.xy, atol=0.1)
+        np.testing.assert_allclose(
+            found.keypoint_confidence[places], want.keypoints.conf, atol=1e-3
+        )
 
 
 @pytest.mark.parametrize(("task", "name"), [("seg", "segmentation"), ("obb", "rotated-box")])
@@ -176,8 +188,9 @@ def test_other_tasks_are_refused_by_name_even_without_metadata(ultralytics, task
     model = onnx.load(path)
     del model.metadata_props[:]
     onnx.save(model, path)
-    with pytest.raises(bw.Error, match=name):
-        bw.Detector(path, recipe="yolov8")
+    for recipe in ("yolov8", None):
+        with pytest.raises(bw.Error, match=name):
+            bw.Detector(path, recipe=recipe)
 
 
 def test_yolov5_with_and_without_its_decoding(ultralytics, photo, tmp_path, monkeypatch):
@@ -204,8 +217,8 @@ def test_yolov5_with_and_without_its_decoding(ultralytics, photo, tmp_path, monk
 
     for recipe, part in (("yolov5", 0), ("yolov5-raw", 1)):
         path = export(tmp_path / "v5.onnx", model, lambda x, i=part: model(x)[i], x.shape)
-        found = bw.Detector(path, recipe=recipe, conf=conf)(photo)
-        assert_same_objects(found, boxes, want[:, 4], want[:, 5])
+        for found in detect_every_way(path, recipe, photo, conf=conf):
+            assert_same_objects(found, boxes, want[:, 4], want[:, 5])
         path = export(path, model, lambda x, i=part: model(x)[i], (1, 3, 128, 224))
         found = bw.Detector(path, recipe=recipe, conf=conf, imgsz=320)(photo)
         assert_same_objects(found, boxes, want[:, 4], want[:, 5])
@@ -260,5 +273,6 @@ def test_darknet_heads(photo, tmp_path, recipe):
 
     model = torch.nn.ModuleList([stem, *heads])
     path = export(tmp_path / "net.onnx", model, lambda x: [h(stem(x)) for h in heads], x.shape)
-    found = bw.Detector(path, recipe=recipe, conf=conf)(photo)
-    assert_same_objects(found, boxes[kept], scores[kept], class_ids[kept])
+    # Without activations, only the order of its outputs tells this YOLOv4 from YOLOv3.
+    for found in islice(detect_every_way(path, recipe, photo, conf=conf), 2):
+        assert_same_objects(found, boxes[kept], scores[kept], class_ids[kept])

@@ -199,7 +199,7 @@ def test_what_cannot_take_a_runner(tmp_path):
         bw.Detector(tmp_path, runner="cuda")
     with pytest.raises(bw.Error, match="three networks"):
         bw.Detector(tmp_path, recipe="mtcnn-onnx", runner=OnlyRun(print))
-    with pytest.raises(bw.Error, match="recipe must be given"):
+    with pytest.raises(bw.Error, match="the runner: no recipe was given"):
         bw.Detector(runner=OnlyRun(print))
 
 

@@ -168,5 +168,5 @@ def test_a_signed_input_is_normalized_as_the_metadata_says(ssd, tmp_path):
     np.testing.assert_array_equal(bw.Detector(path, recipe=recipe)(pixels[0]).confidence, scores[0])
 
     model.metadata = []
-    with pytest.raises(bw.Error, match="no recipe"):
+    with pytest.warns(bw.GuessWarning, match=r"input\.mean = 127\.5"):
         bw.Detector(save(model, tmp_path))

@@ -180,12 +180,11 @@ TEST(Recipes, EveryBuiltInOneParses) {
 
 TEST(Recipes, MetadataComesBeforeTheFileBesideAndNamesMeanNothing) {
   const std::string stem = testing::TempDir() + "yolox-nano";
-  EXPECT_THAT(error_of([&] { recipe_of_model(stem + ".onnx", {}); }),
-              AllOf(HasSubstr("--recipe"), HasSubstr(stem + ".toml"), HasSubstr("yunet-s-640")));
+  EXPECT_FALSE(recipe_of_model(stem + ".onnx", {}));
   write_file(stem + ".toml", std::as_bytes(std::span(kEveryKey)));
-  EXPECT_EQ(recipe_of_model(stem + ".onnx", {}).source, stem + ".toml");
+  EXPECT_EQ(recipe_of_model(stem + ".onnx", {})->source, stem + ".toml");
   const std::string stored(*builtin_recipe_text("yunet-s-640"));
-  EXPECT_THAT(recipe_of_model(stem + ".onnx", {{"boxwright.recipe", stored}}).labels,
+  EXPECT_THAT(recipe_of_model(stem + ".onnx", {{"boxwright.recipe", stored}})->labels,
               ElementsAre("face"));
   std::filesystem::remove(stem + ".toml");
 }

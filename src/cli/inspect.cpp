@@ -1,0 +1,140 @@
+#include "cli/inspect.h"
+
+#include <algorithm>
+#include <system_error>
+
+#include "cli/model_summary.h"
+#include "cli/sources.h"
+#include "cli/terminal.h"
+#include "core/error.h"
+#include "detect/choose.h"
+#include "detect/find_recipe.h"
+#include "detect/rank_inputs.h"
+#include "image/resize.h"
+#include "recipe/find.h"
+#include "video/recognize.h"
+
+namespace boxwright::cli {
+namespace {
+
+// Enough to tell settings apart, and few enough to hold in memory and try twenty times each.
+constexpr size_t kMostTrialPhotos = 32;
+constexpr int kLongestTrialSide = 1280;
+
+void write_comment(Output& output, std::string_view text) {
+  output.write(recognition::toml_comment(text));
+}
+
+std::optional<Recipe> existing_recipe(const LocatedModel& located, ModelSource& source) {
+  if (!located.recipe.empty()) return load_recipe(located.recipe);
+  const auto metadata = source.metadata();
+  // `inspect m.onnx > m.toml` has made that file already.
+  std::error_code ignored;
+  const bool is_blank = std::filesystem::file_size(recipe_path_of(located.path), ignored) == 0;
+  if (is_blank && !metadata.contains(kRecipeKey)) return std::nullopt;
+  try {
+    return recipe_of_model(located.path, metadata);
+  } catch (const Error& error) {
+    print_warning(fmt::format("{}; this is what the model itself tells", error.what()));
+    return std::nullopt;
+  }
+}
+
+Image at_most_trial_size(Image photo) {
+  const int64_t longest = std::max(photo.width, photo.height);
+  if (longest <= kLongestTrialSide) return photo;
+  const auto shrunk = [&](int64_t side) {
+    return static_cast<int>(std::max<int64_t>(side * kLongestTrialSide / longest, 1));
+  };
+  return resize_image(photo.view(), shrunk(photo.width), shrunk(photo.height), Interpolation::area);
+}
+
+/// Reports those that cannot be read, and returns whether there were none.
+bool read_trial_photos(const std::vector<std::string>& arguments, std::vector<Image>& photos) {
+  bool read_all = true;
+  Sources sources(arguments, is_video);
+  while (photos.size() < kMostTrialPhotos) {
+    const std::optional<Source> source = sources.next();
+    if (!source) break;
+    try {
+      if (!source->error.empty()) fail("{}", source->error);
+      photos.push_back(at_most_trial_size(read_image(source->path)));
+    } catch (const Error& error) {
+      print_error(error.what());
+      read_all = false;
+    }
+  }
+  return read_all;
+}
+
+/// Puts the winner into the draft.
+bool try_on_photos(const InspectArguments& arguments, const std::filesystem::path& model,
+                   recognition::Draft& draft, Output& output) {
+  std::vector<Image> photos;
+  const bool read_all = read_trial_photos(arguments.images, photos);
+  if (photos.empty()) return false;
+  try {
+    const InputRanking ranking = rank_inputs(model, photos, draft);
+    output.write("#\n");
+    write_comment(output,
+                  fmt::format("Evidence from {} photo(s). An object is steady if it is found "
+                              "again in the mirror image.",
+                              photos.size()));
+    write_comment(output, "channels  normalization    evidence  steady  unsteady");
+    for (const InputRanking::Row& row : ranking.rows) {
+      write_comment(output, fmt::format("{:<10}{:<17}{:>8.2f}{:>8}{:>10}", row.channels,
+                                        row.normalization, row.evidence, row.steady, row.unsteady));
+    }
+    write_comment(output, ranking.verdict);
+    if (!ranking.is_decisive) print_warning(ranking.verdict);
+    return read_all;
+  } catch (const Error& error) {
+    print_error(fmt::format("--images: {}", error.what()));
+    return false;
+  }
+}
+
+}  // namespace
+
+bool inspect(const InspectArguments& arguments) {
+  const LocatedModel located = locate_model(arguments.model);
+  ModelSource source(located.path, 1);
+  std::error_code ignored;
+  std::vector<std::string> summary{"Format: a folder"};
+  if (!std::filesystem::is_directory(located.path, ignored)) {
+    summary = summarize_model(source.model(), located.path);
+  }
+  // Before anything is written, which may go to the very file that this reads.
+  const std::optional<Recipe> recipe = existing_recipe(located, source);
+  Output output;
+  write_comment(output, fmt::format("Model: {}", arguments.model));
+  for (const std::string& line : summary) write_comment(output, line);
+  output.write("#\n");
+
+  recognition::Draft draft;
+  std::string shortfall;
+  if (recipe) {
+    draft = {recipe->text, recognition::read_from("its recipe")};
+    write_comment(output, fmt::format("This is {}.", recipe->source));
+  } else {
+    recognition::Recognition recognised = recognize_source(source);
+    shortfall = recognised.shortfall();
+    draft = std::move(recognised.draft);
+    write_comment(output,
+                  shortfall.empty()
+                      ? fmt::format("Recognised as {}. Check what is guessed.", recognised.family)
+                      : fmt::format("Incomplete: {}.", shortfall));
+  }
+
+  bool succeeded = true;
+  if (!shortfall.empty()) {
+    print_warning(fmt::format("{}: {}{}", arguments.model, shortfall,
+                              arguments.images.empty() ? "" : ", before --images can be tried"));
+  } else if (!arguments.images.empty()) {
+    succeeded = try_on_photos(arguments, located.path, draft, output);
+  }
+  output.write("\n" + draft.text());
+  return succeeded;
+}
+
+}  // namespace boxwright::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace boxwright::cli {
+
+struct InspectArguments {
+  std::string model;
+  std::vector<std::string> images;
+};
+
+/// Prints a recipe, with the model described in its comments. Returns whether every image was read.
+bool inspect(const InspectArguments& arguments);
+
+}  // namespace boxwright::cli

@@ -1,0 +1,90 @@
+#include "cli/model_summary.h"
+
+#include <map>
+
+#include "core/error.h"
+#include "core/file.h"
+#include "formats/tensorflow/recognize.h"
+#include "interpret/interpret.h"
+#include "interpret/quantized.h"
+#include "recipe/find.h"
+
+namespace boxwright::cli {
+namespace {
+
+using OperatorCounts = std::map<std::string, int>;
+
+std::string format_of(const Model& model, const std::filesystem::path& path) {
+  if (model.onnx) {
+    const auto opset = model.opsets.find("");
+    return opset == model.opsets.end() ? "ONNX" : fmt::format("ONNX, opset {}", opset->second);
+  }
+  const auto bytes = read_file(path, limits::kModelFileBytes);
+  const std::string_view content = as_text(bytes);
+  const bool is_tflite = content.size() > 8 && content.substr(4, 4) == "TFL3";
+  return fmt::format("{}, read as ONNX operators", is_tflite ? "TFLite"
+                                                   : tensorflow::is_graph_def(content)
+                                                       ? "TensorFlow"
+                                                       : "Caffe");
+}
+
+void tally_operators(const Graph& graph, bool only_unsupported, OperatorCounts& counts) {
+  for (const Node& node : graph.nodes()) {
+    bool has_bodies = false;
+    for (const auto& [name, attribute] : node.attributes) {
+      const auto* body = std::get_if<Subgraph>(&attribute);
+      if (body != nullptr) tally_operators(**body, only_unsupported, counts);
+      has_bodies |= body != nullptr && (node.is("If") || node.is("Loop"));
+    }
+    if (only_unsupported && (has_bodies || is_supported(node))) continue;
+    ++counts[node.domain + (node.domain.empty() ? "" : ".") + node.op_type];
+  }
+}
+
+std::string list_operators(const Graph& graph, bool only_unsupported) {
+  OperatorCounts counts;
+  tally_operators(graph, only_unsupported, counts);
+  std::string text;
+  for (const auto& [name, count] : counts) {
+    text += fmt::format("{}{} x{}", text.empty() ? "" : ", ", name, count);
+  }
+  return text.empty() ? "none" : text;
+}
+
+}  // namespace
+
+std::vector<std::string> summarize_model(const Model& model, const std::filesystem::path& path) {
+  constexpr size_t kLongestValue = 240;
+  std::vector<std::string> lines{fmt::format("Format: {}", format_of(model, path))};
+  for (const Port& port : model.graph.inputs()) {
+    if (port.default_value) continue;
+    lines.push_back(fmt::format("Input \"{}\": {}", port.name, format_type(port.value->type)));
+  }
+
+  Graph graph = model.graph.clone();
+  std::string unsupported = "unknown";
+  try {
+    lower_quantized_operators(graph);
+    unsupported = list_operators(graph, true);
+    fold_constants(graph);
+  } catch (const Error& error) {
+    lines.push_back(fmt::format("Invalid: {}", error.what()));
+  }
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    const Port& port = graph.outputs()[i];
+    const bool is_inferred = port.value->type.shape.has_value();
+    lines.push_back(fmt::format("Output {} \"{}\": {}{}", i, port.name,
+                                format_type(is_inferred ? port.value->type : port.declared),
+                                is_inferred ? "" : ", as declared"));
+  }
+  lines.push_back(fmt::format("Operators: {}", list_operators(model.graph, false)));
+  lines.push_back(fmt::format("Unsupported operators: {}", unsupported));
+  for (const auto& [key, value] : model.metadata) {
+    if (key == kRecipeKey) continue;
+    lines.push_back(fmt::format("Metadata \"{}\": {}{}", key, value.substr(0, kLongestValue),
+                                value.size() > kLongestValue ? "..." : ""));
+  }
+  return lines;
+}
+
+}  // namespace boxwright::cli

@@ -1,0 +1,227 @@
+#include "detect/rank_inputs.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "core/error.h"
+#include "detect/choose.h"
+#include "detect/hints.h"
+#include "recognize/input.h"
+
+// There are no labels, and high scores alone mislead: pixels at too large a scale saturate a
+// network into confident noise. Real objects are found again in a mirror image, and noise is not.
+namespace boxwright {
+namespace {
+
+using recognition::Draft;
+using recognition::Normalization;
+
+constexpr float kTrialConf = 0.25F;
+constexpr int kTrialMaxDet = 100;
+constexpr float kSameObjectIou = 0.6F;
+
+// How far one setting must lead another, in standard errors over the photos. n photos can give at
+// most sqrt(n), so it takes two to change a setting and four to be sure.
+constexpr double kLeadToChange = 1.2;
+constexpr double kLeadToBeSure = 1.8;
+
+struct Trial {
+  std::string channels;
+  /// Null for the draft's own setting.
+  const Normalization* normalization = nullptr;
+  std::string name;
+  std::vector<double> evidence_by_photo;
+  int steady = 0;
+  int unsteady = 0;
+
+  double evidence() const {
+    return std::accumulate(evidence_by_photo.begin(), evidence_by_photo.end(), 0.0);
+  }
+  std::string describe() const { return fmt::format("{} with {}", channels, name); }
+};
+
+/// Without a strip at the top and the left, so that objects also fall on other cells.
+Image mirror_image(const Image& photo) {
+  constexpr int kStripsPerSide = 25;
+  Image mirrored{photo.width - photo.width / kStripsPerSide,
+                 photo.height - photo.height / kStripsPerSide};
+  mirrored.pixels.reserve(photo.pixels.size());
+  for (int64_t y = photo.height - mirrored.height; y < photo.height; ++y) {
+    for (int x = 0; x < mirrored.width; ++x) {
+      const auto pixel = photo.pixels.begin() + 3 * ((y + 1) * photo.width - 1 - x);
+      mirrored.pixels.insert(mirrored.pixels.end(), pixel, pixel + 3);
+    }
+  }
+  return mirrored;
+}
+
+float overlap_with_mirrored(const Box& box, const Box& mirrored, ImageSize photo, int strip) {
+  const auto width = static_cast<float>(photo.width);
+  const auto top = static_cast<float>(strip);
+  const Box other{width - mirrored[2], mirrored[1] + top, width - mirrored[0], mirrored[3] + top};
+  const auto area = [](float across, float down) {
+    return std::max(across, 0.0F) * std::max(down, 0.0F);
+  };
+  const float shared = area(std::min(box[2], other[2]) - std::max(box[0], other[0]),
+                            std::min(box[3], other[3]) - std::max(box[1], other[1]));
+  return shared / (area(box[2] - box[0], box[3] - box[1]) +
+                   area(other[2] - other[0], other[3] - other[1]) - shared);
+}
+
+/// Squared scores favour sure objects, and the root keeps one crowd from outvoting other photos.
+void weigh_photo(const Detections& found, const Detections& mirrored, Trial& trial) {
+  std::vector<bool> is_taken(mirrored.size());
+  double steady = 0;
+  double unsteady = 0;
+  for (size_t i = 0; i < found.size(); ++i) {
+    std::optional<size_t> twin;
+    float best = kSameObjectIou;
+    for (size_t j = 0; j < mirrored.size(); ++j) {
+      const float overlap = overlap_with_mirrored(found.xyxy[i], mirrored.xyxy[j],
+                                                  {found.image_width, found.image_height},
+                                                  found.image_height - mirrored.image_height);
+      if (is_taken[j] || found.class_id[i] != mirrored.class_id[j] || !(overlap > best)) continue;
+      twin = j;
+      best = overlap;
+    }
+    if (twin) {
+      is_taken[*twin] = true;
+      steady += std::pow(std::min(found.confidence[i], mirrored.confidence[*twin]), 2);
+    } else {
+      unsteady += std::pow(found.confidence[i], 2) / 2;
+    }
+    ++(twin ? trial.steady : trial.unsteady);
+  }
+  for (size_t j = 0; j < mirrored.size(); ++j) {
+    if (is_taken[j]) continue;
+    unsteady += std::pow(mirrored.confidence[j], 2) / 2;
+    ++trial.unsteady;
+  }
+  // Among that much noise, some boxes meet by chance.
+  const bool is_noise = unsteady > 4 * steady || steady == 0;
+  trial.evidence_by_photo.push_back(is_noise ? 0 : steady / std::sqrt(steady + unsteady));
+}
+
+bool leads(const Trial& a, const Trial& b, double standard_errors) {
+  const double lead = a.evidence() - b.evidence();
+  if (a.evidence() > 0.5 && b.evidence() < 0.1 * a.evidence()) return true;
+  double squares = 0;
+  for (size_t i = 0; i < a.evidence_by_photo.size(); ++i) {
+    squares += std::pow(a.evidence_by_photo[i] - b.evidence_by_photo[i], 2);
+  }
+  return a.evidence() > 2 && lead > 0.05 * a.evidence() &&
+         lead > standard_errors * std::sqrt(squares);
+}
+
+/// Whether no photo could tell them apart. `input` may list its numbers in either channel order.
+bool is_nearly(const InputSpec& input, const Normalization& usual) {
+  for (size_t i = 0; i < 3; ++i) {
+    const size_t colour = input.channels == ChannelOrder::bgr ? 2 - i : i;
+    if (std::abs(input.mean[i] - usual.mean[colour]) > 3 ||
+        std::abs(input.divisor[i] / usual.divisor[colour] - 1) > 0.03F) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// The draft's own comes first.
+std::vector<Trial> plan_trials(const InputSpec& own, bool takes_bytes) {
+  using namespace recognition;
+  const std::string own_channels = own.channels == ChannelOrder::bgr ? "bgr" : "rgb";
+  std::vector<Trial> trials{{own_channels, nullptr, "its own"}};
+  for (const Normalization* usual : {&kBytes, &kUnit, &kSigned, &kCaffeMean, &kImageNet}) {
+    for (const char* channels : {"rgb", "bgr"}) {
+      if (channels == own_channels && is_nearly(own, *usual)) {
+        trials.front().name = usual->name;
+      } else if (!takes_bytes || usual == &kBytes || is_nearly(own, *usual)) {
+        trials.push_back({channels, usual, std::string(usual->name)});
+      }
+    }
+  }
+  return trials;
+}
+
+void apply_trial(const Trial& trial, const recognition::Reason& reason, Draft& draft) {
+  draft.set("input", "channels", recognition::toml_string(trial.channels), reason);
+  if (trial.normalization != nullptr) set_normalization(draft, *trial.normalization, reason);
+}
+
+void run_trial(const std::filesystem::path& model, std::span<const Image> photos, Draft draft,
+               Trial& trial) {
+  apply_trial(trial, recognition::guessed("on trial"), draft);
+  Recipe recipe = parse_recipe(draft.text(), "the recipe on trial");
+  DetectorOptions options;
+  if (recipe.head.scores && recipe.built_in.conf < kTrialConf) options.conf = kTrialConf;
+  if (!recipe.overrides) options.max_det = std::min(recipe.nms.max_det, kTrialMaxDet);
+  ModelSource source(model, options.threads);
+  const ChosenPipeline chosen = make_pipeline(source, std::move(recipe), options);
+  for (const Image& photo : photos) {
+    weigh_photo(chosen.pipeline->detect(photo.view()),
+                chosen.pipeline->detect(mirror_image(photo).view()), trial);
+  }
+}
+
+/// `trials` are in their order of merit.
+void conclude(std::span<const Trial> trials, Draft& draft, InputRanking& ranking) {
+  const Trial& best = trials.front();
+  const Trial& own = *std::ranges::find(trials, nullptr, &Trial::normalization);
+  const auto rival = std::ranges::find_if(
+      trials.subspan(1), [&](const Trial& other) { return !leads(best, other, kLeadToBeSure); });
+  ranking.is_decisive = rival == trials.end();
+  if (ranking.is_decisive) {
+    ranking.verdict = fmt::format("The photos clearly favour {}.", best.describe());
+    const recognition::Reason reason = recognition::inferred("clearly the best on the photos");
+    apply_trial(best, reason, draft);
+    for (const char* key : {"mean", "divisor"}) {
+      if (const auto* entry = draft.find("input", key))
+        draft.set("input", key, entry->value, reason);
+    }
+    return;
+  }
+  const bool changes = leads(best, own, kLeadToChange);
+  if (changes) apply_trial(best, recognition::guessed("the best on the photos, narrowly"), draft);
+  const std::string outcome =
+      changes ? fmt::format("the first replaces {}, which does worse", own.describe())
+              : fmt::format("the recipe keeps {}", own.describe());
+  ranking.verdict = fmt::format(
+      "The evidence is too weak to choose {}; {}. More photos with clear objects would help.",
+      best.evidence() == 0 ? "at all"
+                           : fmt::format("between {} and {}", best.describe(), rival->describe()),
+      outcome);
+}
+
+}  // namespace
+
+InputRanking rank_inputs(const std::filesystem::path& model, std::span<const Image> photos,
+                         Draft& draft) {
+  Recipe recipe = parse_recipe(draft.text(), "its recipe");
+  ModelSource source(model, 1);
+  adopt_normalization(source.metadata(), recipe.input);
+  const auto is_bytes = [](const Port& port) {
+    return port.value->type.element == DataType::uint8;
+  };
+  const bool takes_bytes =
+      !recipe.cascade && std::ranges::any_of(source.model().graph.inputs(), is_bytes);
+
+  std::vector<Trial> trials = plan_trials(recipe.input, takes_bytes);
+  for (Trial& trial : trials) run_trial(model, photos, draft, trial);
+  std::vector<Trial> ranked;
+  for (Trial& trial : trials) {
+    const auto place =
+        std::ranges::upper_bound(ranked, trial.evidence(), std::greater{}, &Trial::evidence);
+    ranked.insert(place, std::move(trial));
+  }
+
+  InputRanking ranking;
+  for (const Trial& trial : ranked) {
+    ranking.rows.push_back(
+        {trial.channels, trial.name, trial.evidence(), trial.steady, trial.unsteady});
+  }
+  conclude(ranked, draft, ranking);
+  return ranking;
+}
+
+}  // namespace boxwright

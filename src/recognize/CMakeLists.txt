@@ -1,0 +1,1 @@
+boxwright_layer(recognize DEPENDS formats recipe)

@@ -1,0 +1,220 @@
+#include "recognize/tables.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "core/shape.h"
+
+namespace boxwright::recognition {
+namespace {
+
+// No detector comes near these, which bound the work.
+constexpr size_t kMostOutputs = 64;
+constexpr int64_t kMostColumns = 8192;
+constexpr int64_t kMostPerCell = 64;
+constexpr size_t kMostLevels = 16;
+
+constexpr double kRoundingError = 1e-6;
+
+/// Reads one output by row and column.
+class Reader {
+ public:
+  explicit Reader(const Value& output) : output_(output), size_(element_count(*output.type.shape)) {
+    const Shape& shape = *output.type.shape;
+    is_selected_ = trace(output, 0).met(kSelected) || trace(output, size_ - 1).met(kSelected);
+    if (shape.size() < 2 || (shape.size() == 2 && shape[0] == 1)) {
+      layout_ = FieldLayout::flat;
+      return;
+    }
+    columns_ = shape.back();
+    const Cell first = trace(output, 0).cell;
+    const bool is_planar = !is_selected_ && trace(output, columns_ - 1).cell != first;
+    if (is_planar && shape.size() <= 4 && shape[0] == 1) {
+      layout_ = FieldLayout::channels_first;
+      columns_ = shape[1];
+      is_map_ = shape.size() == 4;
+    } else if (shape.size() == 4 && shape[1] == first.map_height && shape[2] == first.map_width) {
+      layout_ = FieldLayout::channels_last;
+      is_map_ = true;
+    }
+  }
+
+  FieldLayout layout() const { return layout_; }
+  bool is_map() const { return is_map_; }
+  bool is_selected() const { return is_selected_; }
+  int64_t columns() const { return columns_; }
+  int64_t rows() const { return size_ / columns_; }
+
+  /// Where the data chooses the rows, `row` counts among those that it chooses from.
+  Origin at(int64_t row, int64_t column) const {
+    if (is_selected_) return trace(output_, column, {.chosen_row = row});
+    if (row >= rows()) return {};
+    return trace(output_, layout_ == FieldLayout::channels_first ? column * rows() + row
+                                                                 : row * columns_ + column);
+  }
+
+ private:
+  const Value& output_;
+  int64_t size_;
+  int64_t columns_ = 1;
+  FieldLayout layout_ = FieldLayout::rows;
+  bool is_map_ = false;
+  bool is_selected_ = false;
+};
+
+/// The power of two that makes this map, rounding up or down. Failing that, the nearest one.
+int stride_of(const Cell& cell, ImageSize input) {
+  const double ratio = static_cast<double>(input.width) / static_cast<double>(cell.map_width);
+  const int nearest = 1 << std::max<int>(std::lround(std::log2(ratio)), 0);
+  for (const int stride : {nearest, nearest * 2, std::max(nearest / 2, 1)}) {
+    const auto makes = [&](int side, int64_t cells) {
+      return cells == side / stride || cells == ceil_divide(side, stride);
+    };
+    if (makes(input.width, cell.map_width) && makes(input.height, cell.map_height)) return stride;
+  }
+  return nearest;
+}
+
+/// Finds where each layer's rows end, and checks their order at a few of them.
+void find_levels(const Reader& reader, ImageSize input, Table& table) {
+  for (int64_t first = 0; first < reader.rows();) {
+    const Origin start = reader.at(first, 0);
+    const int64_t width = start.cell.map_width;
+    const int64_t cells = width * start.cell.map_height;
+    int64_t count = 0;
+    while (cells > 0 && count <= kMostPerCell &&
+           reader.at(first + count * cells, 0).layer == start.layer) {
+      ++count;
+    }
+    const bool by_anchor = count > 1 && cells > 1 && reader.at(first + 1, 0).cell != start.cell;
+    const auto is_in_place = [&](int64_t cell) {
+      const Origin found = reader.at(first + cell * (by_anchor ? 1 : count), 0);
+      return found.layer == start.layer && found.cell.y * width + found.cell.x == cell;
+    };
+    if (count == 0 || count > kMostPerCell || table.levels.size() == kMostLevels ||
+        !is_in_place(std::min<int64_t>(1, cells - 1)) || !is_in_place(cells - 1)) {
+      table.levels.clear();
+      return;
+    }
+    if (by_anchor) table.order = AnchorOrder::by_anchor;
+    table.levels.push_back({stride_of(start.cell, input), count});
+    first += count * cells;
+  }
+}
+
+void find_columns(const Reader& reader, Table& table) {
+  for (int64_t i = 0; i < reader.columns(); ++i) table.columns.push_back({reader.at(0, i)});
+  const auto lead =
+      std::ranges::find_if(table.columns, [](auto& c) { return c.cell.map_width > 1; });
+  if (lead == table.columns.end()) return;
+  int64_t next = 1;
+  while (next < kMostPerCell && reader.at(next, lead - table.columns.begin()).cell == lead->cell) {
+    ++next;
+  }
+  const int64_t below = next * lead->cell.map_width;
+  for (int64_t i = 0; i < reader.columns(); ++i) {
+    Column& column = table.columns[i];
+    if (column.layer == nullptr || !std::isfinite(column.value)) continue;
+    for (const int64_t row : {next, below}) {
+      const Origin other = reader.at(row, i);
+      const double step = other.value - column.value;
+      if (other.layer != column.layer || std::abs(step) < kRoundingError) continue;
+      (other.cell.y == column.cell.y ? column.step_x : column.step_y) = step;
+    }
+  }
+}
+
+Table table_of(const Port& output, size_t position, ImageSize input) {
+  const TensorType& type = output.value->type;
+  if (!type.is_static() || element_count(*type.shape) == 0) {
+    fail("the shape of output \"{}\" could not be worked out", output.name);
+  }
+  const Reader reader(*output.value);
+  if (reader.columns() > kMostColumns) fail("output \"{}\" is too wide for boxes", output.name);
+  Table table{{position}, reader.layout(), reader.is_map()};
+  find_columns(reader, table);
+  if (!reader.is_selected()) find_levels(reader, input, table);
+  return table;
+}
+
+bool continues(const Table& table, const Table& level) {
+  const auto alike = [](const Column& a, const Column& b) {
+    return a.activation == b.activation && a.steps == b.steps && a.moves() == b.moves();
+  };
+  return table.levels.size() == table.outputs.size() && table.layout == level.layout &&
+         table.levels.back().stride < level.levels.front().stride &&
+         std::ranges::equal(table.columns, level.columns, alike);
+}
+
+}  // namespace
+
+bool Column::is_plain() const {
+  return layer != nullptr && activation == ScoreActivation::none && !moves() && !met(~kRectified);
+}
+
+bool Column::is_probability() const {
+  return activation != ScoreActivation::none && !moves() && value > 0 && value <= 1;
+}
+
+bool Table::is_plain() const { return std::ranges::all_of(columns, &Column::is_plain); }
+
+bool Table::is_probability() const { return std::ranges::all_of(columns, &Column::is_probability); }
+
+std::vector<int> Table::runs() const {
+  std::vector<int> widths;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (i == 0 || columns[i].layer != columns[i - 1].layer ||
+        columns[i].activation != columns[i - 1].activation) {
+      widths.push_back(0);
+    }
+    ++widths.back();
+  }
+  return widths;
+}
+
+bool Table::has_per_cell(int64_t count) const {
+  return !levels.empty() &&
+         std::ranges::count(levels, count, &Level::per_cell) == std::ssize(levels);
+}
+
+bool Table::has_per_cell(std::initializer_list<int64_t> counts) const {
+  return std::ranges::equal(levels, counts, {}, &Level::per_cell);
+}
+
+Table Table::among_anchors(int count) const {
+  Table table = *this;
+  table.columns.resize(columns.size() / count);
+  for (Level& level : table.levels) level.per_cell = count;
+  return table;
+}
+
+std::vector<Table> gather_tables(const Specimen& specimen) {
+  const std::vector<Port>& outputs = specimen.graph.outputs();
+  if (outputs.size() > kMostOutputs) fail("it has {} outputs", outputs.size());
+  std::vector<Table> tables;
+  std::vector<Table> single_levels;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Table table = table_of(outputs[i], i, specimen.size);
+    const auto stride = [](const Table& other) { return other.levels.front().stride; };
+    if (table.levels.size() != 1) {
+      tables.push_back(std::move(table));
+    } else {
+      const auto place = std::ranges::upper_bound(single_levels, stride(table), {}, stride);
+      single_levels.insert(place, std::move(table));
+    }
+  }
+  for (Table& level : single_levels) {
+    const auto whole =
+        std::ranges::find_if(tables, [&](const Table& table) { return continues(table, level); });
+    if (whole == tables.end()) {
+      tables.push_back(std::move(level));
+      continue;
+    }
+    whole->outputs.push_back(level.outputs.front());
+    whole->levels.push_back(level.levels.front());
+  }
+  return tables;
+}
+
+}  // namespace boxwright::recognition

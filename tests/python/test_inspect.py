@@ -1,0 +1,102 @@
+"""`boxwright inspect`."""
+
+import re
+import shutil
+import warnings
+
+import numpy as np
+import pytest
+import tomllib
+
+import boxwright as bw
+from recognition_support import neutral_copy, recognised
+from test_recognition import CLASSIFIER, PICTURE, SHAPES, UNKNOWN_SSD, save_decoder, save_head
+
+
+def inspect_into(command, recipe, *arguments):
+    """As a shell does it, which empties the file first."""
+    with recipe.open("w") as file:
+        result = command("inspect", *arguments, stdout=file)
+    return result, recipe.read_text()
+
+
+def test_its_output_is_the_recipe_that_ran_and_gives_a_reason_for_each_value(command, tmp_path):
+    model = save_decoder(tmp_path / "m.onnx", corners=True)
+    want = recognised(model)(PICTURE)
+    result, text = inspect_into(command, tmp_path / "m.toml", model)
+    assert (result.returncode, result.stderr) == (0, "")
+    for line in ("Format: ONNX, opset 17", 'Input "x": float32[1, 3, 64, 96]', "Sigmoid x2"):
+        assert line in text
+    assert 'Output 0 "y": float32[1, 7, 24]' in text
+    settings = [line for line in text.splitlines() if re.match(r"\w+ = ", line)]
+    assert all(re.search(r"  # (read|inferred|guessed): \w", line) for line in settings[1:])
+    assert re.search(r'coding = "corners" +# inferred', text)
+    assert re.search(r'channels = "rgb" +# guessed', text)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        found = bw.Detector(model)(PICTURE)
+    assert len(want) > 0
+    np.testing.assert_array_equal(found.xyxy, want.xyxy)
+
+
+@pytest.mark.parametrize("name", ["ssd300", "blazeface-nms", "mtcnn-tf-neg", "yolov4-raw"])
+def test_a_model_that_has_a_recipe_shows_that_one(command, tmp_path, request, name):
+    original = request.config.rootpath / "recipes" / f"{name}.toml"
+    shutil.copy(original, tmp_path / "m.toml")
+    result = command("inspect", save_decoder(tmp_path / "m.onnx"))
+    assert tomllib.loads(result.stdout) == tomllib.loads(original.read_text())
+
+
+def test_strings_from_the_model_stay_text(command, tmp_path):
+    odd = 'a"\n[nms]\nconf = 1 \x1b[31m \x9b'
+    metadata = {"names": f"{{0: '{odd}', 1: 'b\\\\', 2: 'c'}}", "stride": "32", odd: odd}
+    text = command("inspect", save_decoder(tmp_path / "m.onnx", metadata=metadata)).stdout
+    assert not re.search("[\x1b\x9b]", text)
+    recipe = tomllib.loads(text)
+    assert (recipe["labels"], recipe["nms"]["conf"]) == ([odd, "b\\", "c"], 0.25)
+
+
+@pytest.mark.parametrize(("head", "key"), [(CLASSIFIER, "coding"), (UNKNOWN_SSD, "min_sizes")])
+def test_a_skeleton_marks_what_is_missing_and_does_not_run(command, tmp_path, head, key):
+    model = save_head(tmp_path / "m.onnx", *head, **SHAPES)
+    result, text = inspect_into(command, tmp_path / "m.toml", model)
+    assert result.returncode == 0
+    assert key in result.stderr
+    assert re.search(rf"^# {key} = .*# missing", text, re.MULTILINE)
+    assert tomllib.loads(text)["input"]["width"] == 96
+    with pytest.raises(bw.Error, match=r"m\.toml"):
+        bw.Detector(model)
+
+
+def test_unsupported_operators_are_listed(command, tmp_path):
+    model = save_head(tmp_path / "m.onnx", ["y"], "y = Mystery(conv7)")
+    assert "# Unsupported operators: Mystery x1" in command("inspect", model).stdout
+
+
+def test_help_has_an_example(command):
+    assert "boxwright inspect face.onnx --images" in command("inspect", "--help").stdout
+
+
+@pytest.fixture
+def misfed(shared, tmp_path, request):
+    """BlazeFace with the wrong channel order and scale."""
+    model = neutral_copy(shared / "models" / "blazeface-tflite", tmp_path / "model")
+    text = (request.config.rootpath / "recipes" / "blazeface-tflite.toml").read_text()
+    text = text.replace('"rgb"', '"bgr"').replace("divisor = 127.5", "divisor = 1")
+    model.with_suffix(".toml").write_text(text)
+    return model
+
+
+def test_photos_correct_a_wrong_recipe(command, shared, misfed):
+    result = command("inspect", misfed, "--images", shared / "images")
+    settings = tomllib.loads(result.stdout)["input"]
+    assert result.returncode == 0
+    assert (settings["channels"], settings["mean"], settings["divisor"]) == ("rgb", 127.5, 127.5)
+
+
+def test_photos_without_objects_change_nothing_and_a_bad_one_is_reported(command, shared, misfed):
+    result = command("inspect", misfed, "--images", shared / "images" / "grass.png", "absent.png")
+    assert result.returncode == 1
+    assert "absent.png" in result.stderr
+    assert "too weak" in result.stderr
+    assert tomllib.loads(result.stdout) == tomllib.loads(misfed.with_suffix(".toml").read_text())

@@ -1,0 +1,273 @@
+"""Models without a recipe: the corpus under other names, and small generated heads."""
+
+import json
+import pickle
+import warnings
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import numpy_helper, parser
+
+import boxwright as bw
+from recognition_support import assert_finds_reference, disguise, neutral_copy, recognised
+from reference_models import FLOAT, QUANTIZED
+
+CORPUS = sorted(FLOAT + QUANTIZED)
+PICTURE = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
+
+
+@pytest.fixture
+def copy_of(shared, tmp_path):
+    return lambda name: neutral_copy(shared / "models" / name, tmp_path / "model")
+
+
+@pytest.mark.parametrize("name", CORPUS)
+def test_a_model_without_a_recipe_finds_its_reference_objects(shared, copy_of, name):
+    assert_finds_reference(recognised(copy_of(name)), shared / "models" / name)
+
+
+@pytest.mark.parametrize("name", CORPUS)
+def test_so_does_its_export_with_other_names_and_another_order(shared, copy_of, tmp_path, name):
+    model = copy_of(name)
+    exported = tmp_path / "exported"
+    exported.mkdir()
+    files = {path.stem: path for path in (model.iterdir() if model.is_dir() else [model])}
+    for stem, path in files.items():
+        bw.optimize(path, exported / f"{stem}.onnx", verify=False)
+        # These two keep their heads' settings in their metadata.
+        if name not in ("yufacedetectnet-caffe", "ssd-mobilenet-v1-uint8-tflite"):
+            disguise(exported / f"{stem}.onnx")
+    assert_finds_reference(recognised(exported / "m0.onnx"), shared / "models" / name)
+
+
+def edit(path, change):
+    model = onnx.load(path)
+    change(model.graph)
+    del model.graph.value_info[:]
+    onnx.save(model, path)
+
+
+def change_weights(graph, name, change):
+    (tensor,) = (tensor for tensor in graph.initializer if tensor.name == name)
+    tensor.CopyFrom(numpy_helper.from_array(change(numpy_helper.to_array(tensor)), name))
+
+
+def test_a_channels_last_export(shared, copy_of):
+    def transpose(graph):
+        inner = graph.input[0].name
+        graph.input[0].CopyFrom(onnx.helper.make_tensor_value_info("x", 1, [1, 640, 640, 3]))
+        graph.node.insert(0, onnx.helper.make_node("Transpose", ["x"], [inner], perm=[0, 3, 1, 2]))
+        for i, output in enumerate(graph.output):
+            node = onnx.helper.make_node("Transpose", [output.name], [f"y{i}"], perm=[0, 2, 3, 1])
+            graph.node.append(node)
+            output.CopyFrom(onnx.helper.make_tensor_value_info(f"y{i}", 1, None))
+
+    model = copy_of("yolov8-lite-t-face")  # Its first map has as many channels as rows and columns.
+    edit(model, transpose)
+    assert_finds_reference(recognised(disguise(model)), shared / "models" / "yolov8-lite-t-face")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["retinaface-mnet025", "ultraface-rfb-320", "yunet-s-640", "scrfd-500m-kps", "nanodet-m-320"],
+)
+def test_an_export_that_leaves_its_scores_as_logits(shared, copy_of, name):
+    def strip(graph):
+        for node in graph.node:
+            if node.op_type in ("Sigmoid", "Softmax"):
+                node.op_type = "Identity"
+                del node.attribute[:]
+
+    model = copy_of(name)
+    edit(model, strip)
+    assert_finds_reference(recognised(disguise(model)), shared / "models" / name)
+
+
+def test_an_export_that_decodes_its_own_boxes(shared, copy_of):
+    def decode(graph):
+        levels = [(np.mgrid[: 416 // s, : 416 // s][::-1].reshape(2, -1).T, s) for s in (8, 16, 32)]
+        cells = np.concatenate([cells for cells, _ in levels]).astype(np.float32)
+        strides = np.concatenate([np.full((len(c), 1), s, np.float32) for c, s in levels])
+        constants = {"cells": cells, "strides": strides}
+        graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
+        nodes = """g () => () {
+            xy, wh, rest = Split <axis = 2, split = [2, 2, 81]> (output)
+            a = Add(xy, cells)  centres = Mul(a, strides)  b = Exp(wh)  sizes = Mul(b, strides)
+            decoded = Concat <axis = 2> (centres, sizes, rest) }"""
+        graph.node.extend(parser.parse_graph(nodes).node)
+        graph.output[0].name = "decoded"
+
+    model = copy_of("yolox-nano")
+    edit(model, decode)
+    assert_finds_reference(recognised(model), shared / "models" / "yolox-nano")
+
+
+@pytest.mark.parametrize("classes", [1, 4, 11])
+def test_a_model_with_fewer_classes(shared, copy_of, classes):
+    def keep_first_classes(graph):
+        sizes = {tensor.name: tensor.dims for tensor in graph.initializer}
+        for node in graph.node:
+            if node.op_type == "Conv" and sizes[node.input[1]][0] == 80:
+                for name in node.input[1:]:
+                    change_weights(graph, name, lambda weights: weights[:classes])
+        for name in {node.input[1] for node in graph.node if node.op_type == "Reshape"}:
+            change_weights(graph, name, lambda shape: np.where(shape == 85, 5 + classes, shape))
+
+    model, photo = copy_of("yolox-nano"), shared / "images" / "apollo1_crew.jpg"
+    want = bw.Detector(model, recipe="yolox-nano", classes=["person"])(photo)
+    bw.optimize(model, model, verify=False)
+    edit(model, keep_first_classes)
+    detector = recognised(model, classes=[0])
+    assert detector.labels == []
+    assert len(want) >= 3
+    np.testing.assert_allclose(detector(photo).xyxy, want.xyxy, atol=0.05)
+
+
+def test_a_scale_that_was_folded_into_the_first_layer_is_noticed(shared, copy_of):
+    def fold(graph):
+        first = next(node for node in graph.node if node.op_type == "Conv")
+        change_weights(graph, first.input[1], lambda weights: weights / 255)
+
+    model = copy_of("fastestdet")
+    edit(model, fold)
+    assert_finds_reference(recognised(model), shared / "models" / "fastestdet")
+
+
+def test_a_runner_and_an_end_to_end_export_need_no_recipe(shared, copy_of, tmp_path):
+    model, folder = disguise(copy_of("scrfd-500m-kps")), shared / "models" / "scrfd-500m-kps"
+    assert_finds_reference(recognised(model, runner=onnxruntime.InferenceSession(model)), folder)
+    report = bw.optimize(model, tmp_path / "whole.onnx", end_to_end=True, verify=False)
+    assert any("taken for SCRFD" in warning for warning in report.warnings)
+    assert_finds_reference(bw.Detector(tmp_path / "whole.onnx"), folder)
+
+
+def test_a_cascade_that_lacks_a_network_names_its_keys(copy_of):
+    folder = copy_of("mtcnn-onnx")
+    (folder / "m2.onnx").unlink()
+    with pytest.raises(bw.Error, match=r"must set cascade\.onet\.file"):
+        bw.Detector(folder)
+
+
+def save_head(path, outputs, body, metadata=(), **constants):
+    """A network of 96x64 pixels. `convN` in its body is a map of N channels at stride 16."""
+    rng = np.random.default_rng(1)
+    words = body.replace("(", " ").replace(")", " ").replace(",", " ").split()
+    layers = ""
+    for name in sorted({word for word in words if word.startswith("conv")}):
+        channels = int(name[4:].rstrip("abc"))
+        constants[f"w{name}"] = rng.normal(0, 0.1, (channels, 3, 16, 16)).astype(np.float32)
+        layers += f"{name} = Conv <strides = [16, 16]> (x, w{name})\n"
+    declared = ", ".join(f"float[] {name}" for name in outputs)
+    model = parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["": 17]>
+        net (float[1, 3, 64, 96] x) => ({declared}) {{ {layers} {body} }}"""
+    )
+    for name, value in constants.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    onnx.helper.set_model_props(model, dict(metadata))
+    onnx.save(model, path)
+    return path
+
+
+ULTRALYTICS = {"names": "{0: 'cat', 1: \"it's\", 2: '猫'}", "stride": "32", "task": "detect"}
+
+
+def save_decoder(path, corners=False, y_first=False, fractions=False, planar=True, metadata=()):
+    """Boxes of 8 to 24 pixels around the cells' centres, and three classes."""
+    ys, xs = np.mgrid[8:64:16, 8:96:16].reshape(2, 1, 1, 24).astype(np.float32)
+    order = slice(None, None, -1 if y_first else 1)
+    centres = np.concatenate([xs, ys][order], axis=1)
+    unit = np.float32([96, 64][order] * 2 if fractions else [1] * 4).reshape(1, 4, 1)
+    pair = "low, high" if corners else "centres, sizes"
+    body = f"""
+        a = Reshape(conv2, shape2)  b = Sigmoid(a)  c = Mul(b, eight)  half = Add(c, four)
+        d = Mul(a, zero)  middle = Add(d, centres)  sizes = Add(half, half)
+        low = Sub(middle, half)  high = Add(middle, half)
+        pixels = Concat <axis = 1> ({pair.replace("centres", "middle")})  boxes = Div(pixels, unit)
+        e = Reshape(conv3, shape3)  scores = Sigmoid(e)  all = Concat <axis = 1> (boxes, scores)
+        y = Transpose <perm = {[0, 1, 2] if planar else [0, 2, 1]}> (all)"""
+    numbers = {"zero": np.float32(0), "four": np.float32(4), "eight": np.float32(8)}
+    shapes = {"shape2": [1, 2, 24], "shape3": [1, 3, 24]}
+    return save_head(path, ["y"], body, metadata, centres=centres, unit=unit, **numbers, **shapes)
+
+
+@pytest.mark.parametrize("planar", [False, True])
+@pytest.mark.parametrize("fractions", [False, True])
+@pytest.mark.parametrize("y_first", [False, True])
+@pytest.mark.parametrize("corners", [False, True])
+def test_the_form_of_decoded_boxes_is_measured(tmp_path, corners, y_first, fractions, planar):
+    path = save_decoder(tmp_path / "m.onnx", corners, y_first, fractions, planar, ULTRALYTICS)
+    x = PICTURE.transpose(2, 0, 1)[None].astype(np.float32) / 255
+    (y,) = onnxruntime.InferenceSession(path).run(None, {"x": x})
+    rows = y[0].T if planar else y[0]
+    boxes = rows[:, [1, 0, 3, 2] if y_first else [0, 1, 2, 3]] * ([96, 64] * 2 if fractions else 1)
+    if not corners:
+        boxes = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
+    order = np.argsort(-rows[:, 4:].max(axis=1), kind="stable")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")  # The metadata leaves nothing to guess.
+        found = bw.Detector(path, conf=0, iou=1)(PICTURE)
+    np.testing.assert_allclose(found.xyxy, boxes[order].clip(0, [96, 64] * 2), atol=1e-3)
+    assert found.labels == [["cat", "it's", "猫"][i] for i in rows[order, 4:].argmax(axis=1)]
+
+
+def test_a_runner_without_a_file_is_recognised_by_its_metadata_and_shapes(tmp_path):
+    path = save_decoder(tmp_path / "m.onnx", metadata=ULTRALYTICS)
+    found = recognised(None, runner=onnxruntime.InferenceSession(path))(PICTURE)
+    want = bw.Detector(path)(PICTURE)
+    assert found.labels == want.labels != []
+    np.testing.assert_allclose(found.xyxy, want.xyxy, atol=1e-3)
+    with pytest.raises(bw.Error, match=r"the runner: no recipe.*head\.boxes\.output"):
+        bw.Detector(runner=onnxruntime.InferenceSession(save_decoder(path)))
+
+
+def test_a_guess_is_one_warning_that_says_what_to_run(tmp_path, command):
+    path = save_decoder(tmp_path / "my model.onnx")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        detector = bw.Detector(path)
+        detector([PICTURE, PICTURE])
+    (warning,) = caught
+    assert warning.category is bw.GuessWarning
+    assert isinstance(warning.message, UserWarning)
+    assert warning.filename == __file__
+    text = str(warning.message)
+    assert 'input.channels = "rgb"' in text
+    assert "input.divisor = 255" in text
+    assert f"boxwright inspect '{path}' --images" in text
+    with pytest.warns(bw.GuessWarning):
+        assert len(pickle.loads(pickle.dumps(detector))(PICTURE)) == len(detector(PICTURE))
+
+    photo = tmp_path / "p.png"
+    pytest.importorskip("PIL.Image").fromarray(PICTURE).save(photo)
+    result = command("detect", photo, photo, "-m", path, "--format", "jsonl")
+    assert (result.returncode, result.stderr.count(text)) == (0, 1)
+    assert all(json.loads(line)["detections"] for line in result.stdout.splitlines())
+
+
+CLASSIFIER = (["y"], "a = GlobalAveragePool(conv10)  b = Flatten(a)  y = Softmax(b)")
+UNKNOWN_SSD = (
+    ["y", "z"],
+    """a = Transpose <perm = [0, 2, 3, 1]> (conv20)  y = Reshape(a, shape4)
+       b = Transpose <perm = [0, 2, 3, 1]> (conv15)  c = Reshape(b, shape3)  z = Softmax(c)""",
+)
+SHAPES = {"shape3": [1, -1, 3], "shape4": [1, -1, 4]}
+
+
+@pytest.mark.parametrize(
+    ("head", "message"),
+    [
+        (CLASSIFIER, r"a classifier's\. A recipe must set .*head\.boxes\.output"),
+        (UNKNOWN_SSD, r"looks like SSD.*must set head\.anchors\.min_sizes\. Run `boxwright insp"),
+        ((["y"], "y = Relu(conv7)"), r"no known head has outputs like \[1, 7, 4, 6\]"),
+        ((["y"], "y = Mystery(conv7)"), "unsupported operator: Mystery"),
+        ((["y"], "y = Concat <axis = 1> (conv64, conv3, conv32)"), "a segmentation export"),
+        ((["y"], "y = Concat <axis = 1> (conv64, conv3, conv1)"), "a rotated-box export"),
+    ],
+)
+def test_what_cannot_be_told_is_refused(tmp_path, head, message):
+    with pytest.raises(bw.Error, match=message):
+        bw.Detector(save_head(tmp_path / "m.onnx", *head, **SHAPES))
