@@ -6,11 +6,15 @@ DEV_PYTHON := PYTHONPATH=build/dev/python $(VENV)/python
 PHOTO := build/demo/astronaut.png
 # Arguments for bench/compare.py, such as BENCH="--threads 4 my_model.onnx".
 BENCH ?=
+FUZZ_SECONDS ?= 600
+FUZZ_CORPUS ?= build/fuzz
+FUZZERS := $(addprefix fuzz-,caffe image onnx run tensorflow text tflite)
 
-CXX_FILES = $(shell find include src python tests examples \
+CXX_FILES = $(shell find include src python tests examples fuzz \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: demo release wheel dev test test-slow test-aarch64 lint format sanitize bench clean
+.PHONY: demo release wheel dev test test-slow test-aarch64 lint format bench clean
+.PHONY: sanitize sanitize-threads fuzz fuzzers $(FUZZERS)
 
 ## Detects faces in a photo with the default model.
 demo: release $(PHOTO)
@@ -68,12 +72,28 @@ format: .venv/requirements-dev.done
 	@clang-format-19 -i $(CXX_FILES)
 	$(VENV)/ruff format
 
-## Runs the C++ tests under ASan and UBSan.
-sanitize:
-	@scripts/install-packages build test
+## Runs the C++ tests under ASan and UBSan, or the threaded ones under TSan.
+sanitize sanitize-threads:
+	@scripts/install-packages build test clang
+	cmake --preset $@ --log-level=WARNING
+	cmake --build --preset $@
+	ctest --preset $@ --parallel 2
+
+## Runs each fuzzer for FUZZ_SECONDS. Their inputs grow in FUZZ_CORPUS, and findings land there too.
+fuzz: $(FUZZERS)
+
+$(FUZZERS): fuzz-%: fuzzers $(FUZZ_CORPUS)/seeded
+	build/sanitize/fuzz/fuzz_$* $(FUZZ_CORPUS)/$* -max_total_time=$(FUZZ_SECONDS) -max_len=16384 \
+	  -timeout=60 -malloc_limit_mb=256 -artifact_prefix=$(FUZZ_CORPUS)/$*-
+
+fuzzers:
+	@scripts/install-packages build test clang
 	cmake --preset sanitize --log-level=WARNING
-	cmake --build --preset sanitize
-	ctest --preset sanitize --parallel 2
+	cmake --build --preset fuzz
+
+$(FUZZ_CORPUS)/seeded: fuzz/seeds.py | dev .venv-tensorflow/requirements.done
+	$(DEV_PYTHON) $< $(@D)
+	@touch $@
 
 ## Times boxwright beside other runtimes, and its operators beside their peers.
 bench: dev .venv/requirements-bench.done .venv/requirements-torch.done \

@@ -145,7 +145,7 @@ class DetectJob {
     Outcome outcome;
     outcome.error = failure_of(source, [&] {
       results_.check({source});
-      const auto encoded = read_file(source.path, limits::kImageFileBytes);
+      const auto encoded = read_image_file(source.path);
       DecodedImage decoded = engine_.decode(encoded);
       outcome.record = {source, std::nullopt, engine_.detect(decoded)};
       if (!pictures_.are_wanted()) return;

@@ -32,7 +32,7 @@ inline constexpr Limit kTensorRank{"BOXWRIGHT_MAX_RANK", "axes", 16};
 inline constexpr Limit kTensorBytes{"BOXWRIGHT_MAX_TENSOR_BYTES", "bytes", 8ULL << 30};
 inline constexpr Limit kArenaBytes{"BOXWRIGHT_MAX_ARENA_BYTES", "bytes", 16ULL << 30};
 inline constexpr Limit kFoldedBytes{"BOXWRIGHT_MAX_FOLDED_BYTES", "bytes", 256ULL << 20};
-inline constexpr Limit kSeededElements{"BOXWRIGHT_MAX_SEEDED_ELEMENTS", "elements", 1ULL << 26};
+inline constexpr Limit kSeededElements{"BOXWRIGHT_MAX_SEEDED_ELEMENTS", "elements", 1ULL << 24};
 inline constexpr Limit kLoopIterations{"BOXWRIGHT_MAX_LOOP_ITERATIONS", "iterations", 1'000'000};
 inline constexpr Limit kBorderPoolSize{"BOXWRIGHT_MAX_POOL_SIZE", "steps", 4096};
 inline constexpr Limit kTextFileBytes{"BOXWRIGHT_MAX_TEXT_BYTES", "bytes", 16ULL << 20};

@@ -4,7 +4,6 @@
 
 #include "core/cpu_count.h"
 #include "core/error.h"
-#include "core/file.h"
 #include "detect/configure.h"
 #include "detect/tiling/merge.h"
 #include "image/view.h"
@@ -58,7 +57,7 @@ DecodedImage Engine::decode(std::span<const std::byte> encoded) const {
 }
 
 DecodedImage Engine::read(const std::filesystem::path& path) const {
-  const auto encoded = read_file(path, limits::kImageFileBytes);
+  const auto encoded = read_image_file(path);
   return with_context(path.native(), [&] { return decode(encoded); });
 }
 

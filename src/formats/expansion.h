@@ -17,7 +17,14 @@ class ExpansionMeter {
     if (total_ > limit_) limits::kModelFileBytes.check(total_, "the expanded graph");
   }
 
+  /// Likewise, for elements that the file leaves out, as those of a sparse tensor.
+  void charge_implied(size_t bytes) {
+    implied_ += bytes;
+    limits::kFoldedBytes.check(implied_, "the data that the model's constants only imply");
+  }
+
  private:
+  uint64_t implied_ = 0;
   uint64_t total_ = 0;
   uint64_t limit_ = limits::kModelFileBytes.value();
 };

@@ -48,6 +48,14 @@ class ProtoReader {
   std::string_view encoded_;
 };
 
+/// Lets a limit be checked before any of those fields takes memory.
+template <class Field>
+uint64_t count_fields(std::string_view message, Field field) {
+  uint64_t count = 0;
+  for (ProtoReader reader(message); reader.next();) count += reader.field<Field>() == field ? 1 : 0;
+  return count;
+}
+
 /// Appends fields to a protobuf message. A nested message goes in as bytes.
 class ProtoWriter {
  public:

@@ -108,6 +108,16 @@ Value* decode_boxes(const SsdSpeller& s, const ssd::DetectionOutputSpec& spec, V
   return s.concat({s.add("Sub", {centre, half}), s.add("Add", {centre, half})}, -1);
 }
 
+/// [N, P, classes]. A box that is not finite gets scores that no threshold lets through.
+Value* scores_of_finite_boxes(const SsdSpeller& s, const ssd::DetectionOutputSpec& spec,
+                              Value* boxes, Value* conf) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  // The mean of four corners is finite only if each is, and runtimes agree on what NaN does to it.
+  Value* mean = s.reshape(s.add("MatMul", {boxes, s.reals({4, 1}, Floats(4, 0.25F))}), {0, 0, -1});
+  return s.add("Where", {s.add("Less", {s.add("Abs", {mean}), s.real(kInfinity)}),
+                         s.reshape(conf, {0, -1, spec.num_classes}), s.real(-kInfinity)});
+}
+
 /// The best K boxes of each image and class, which ONNX's NMS takes for so many separate images.
 struct ClassCandidates {
   Value* boxes;   ///< [N * classes, K, 4]
@@ -117,7 +127,7 @@ struct ClassCandidates {
 ClassCandidates best_of_each_class(const SsdSpeller& s, const ssd::DetectionOutputSpec& spec,
                                    const Ints& labels, Value* boxes, Value* conf) {
   Value* by_class =
-      s.add("Transpose", {s.reshape(conf, {0, -1, spec.num_classes})}, {{"perm", Ints{0, 2, 1}}});
+      s.add("Transpose", {scores_of_finite_boxes(s, spec, boxes, conf)}, {{"perm", Ints{0, 2, 1}}});
   const Node& best = s.best(s.gather(by_class, 1, s.ints(labels)), 2, spec.top_k);
   Value* index = best.output(1);
   if (!spec.share_location) {

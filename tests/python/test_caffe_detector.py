@@ -190,3 +190,23 @@ def test_yufacedetectnet_finds_the_same_after_export(shared, tmp_path):
 def test_bench_uses_the_declared_size(shared, command):
     result = command("bench", shared / "models" / "mtcnn-caffe" / "det2.prototxt", "--runs", 1)
     assert "data float32[1, 3, 24, 24]" in result.stdout, result.stderr
+
+
+@pytest.mark.parametrize(("layer", "variance"), [(LAYER, 100), (LAYER, 1e4), (nms(), 3e38)])
+def test_an_export_drops_boxes_that_overflow_as_the_layer_does(tmp_path, layer, variance):
+    path = save(tmp_path, layer, prior=f"variance: {variance}")
+    assert optimize_checked(path, tmp_path / "net.onnx").verified
+    feeds = {"data": 16 * small_ssd(layer).sample()}
+    (got,) = open_in_onnxruntime(tmp_path / "net.onnx").run(None, feeds)
+    assert np.isfinite(got).all()
+    (want,) = bw.InferenceSession(path).run(None, feeds)
+    np.testing.assert_allclose(got[..., :3], want[..., :3], atol=1e-5)
+
+
+def test_a_vast_declared_size_is_exported_without_being_run(tmp_path):
+    path = save(tmp_path)
+    text = path.read_text().replace("dim: 24 dim: 32", "dim: 65536 dim: 96")
+    path.write_text(text)
+    report = bw.optimize(path, tmp_path / "net.onnx", end_to_end=True)
+    assert not report.verified
+    assert ["BOXWRIGHT_MAX_SEEDED_ELEMENTS" in line for line in report.warnings] == [True, True]

@@ -99,6 +99,17 @@ def test_spellings_mean_the_same(tmp_path, name):
     check(tmp_path / "net.caffemodel")
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb2312"])
+def test_encodings_mean_the_same_and_count_lines_alike(tmp_path, encoding):
+    path, text = save(tmp_path), "# 上一层\r\n" + edited("\n", "\r\n")
+    path.write_bytes(text.encode(encoding))
+    check(path)
+    check(tmp_path / "net.caffemodel")
+    path.write_bytes((text + "}").encode(encoding))
+    with pytest.raises(bw.Error, match=f"line {len(text.splitlines()) + 1}: expected"):
+        check(path)
+
+
 @pytest.mark.parametrize("version", [0, 1, 2])
 @pytest.mark.parametrize("style", ["float", "legacy", "double", "half", "unpacked"])
 def test_weights_in_every_encoding(tmp_path, style, version):

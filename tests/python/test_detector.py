@@ -229,3 +229,30 @@ def test_a_recipe_that_does_not_fit_is_refused_at_once(cell_finder, tmp_path, ol
     (tmp_path / "other.toml").write_text(LETTERBOX.replace(old, new))
     with pytest.raises(bw.Error, match=r"finder\.onnx with .*other\.toml: .*" + message):
         bw.Detector(cell_finder(), recipe=tmp_path / "other.toml")
+
+
+def test_a_recipe_may_be_saved_in_any_unicode(cell_finder, tmp_path):
+    model, recipe = cell_finder(recipe=None), tmp_path / "saved.toml"
+    text = LETTERBOX.replace("blue", "blé").replace("\n", " \r\n\r\n\t")
+    for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"):
+        recipe.write_bytes(text.encode(encoding))
+        assert bw.Detector(model, recipe=recipe)(TWO_PATCHES).labels[0] == "blé"
+    recipe.write_bytes(text.encode("cp1252"))
+    with pytest.raises(bw.Error, match=r"saved\.toml: line 5: the byte 0xE9 is not valid UTF-8"):
+        bw.Detector(model, recipe=recipe)
+
+
+def test_the_best_30000_candidates_enter_nms_and_the_cut_is_reported(
+    cell_finder, command, tmp_path
+):
+    image = np.full((1600, 1600, 3), RED, np.uint8)
+    model = cell_finder("height", "width", OWN_SIZE)
+    found = bw.Detector(model, max_det=50_000)(image)
+    assert (len(found), found.dropped_candidates) == (30_000, 10_000)
+    Image.fromarray(image).save(tmp_path / "red.jpg")
+    warning = command("detect", tmp_path / "red.jpg", "-m", model).stderr
+    assert "10000 weakest candidates" in warning
+    assert "max_candidates" in warning
+    model = cell_finder("height", "width", OWN_SIZE + "max_candidates = 40000")
+    found = bw.Detector(model, max_det=50_000)(image)
+    assert (len(found), found.dropped_candidates) == (40_000, 0)

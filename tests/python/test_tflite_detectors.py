@@ -7,7 +7,17 @@ import pytest
 
 import boxwright as bw
 from optimize_support import open_in_onnxruntime, optimize_checked
-from tflite_files import add_tensor, fed, floats, make_model, result, run_in_litert, save, schema
+from tflite_files import (
+    add_metadata,
+    add_tensor,
+    fed,
+    floats,
+    make_model,
+    result,
+    run_in_litert,
+    save,
+    schema,
+)
 
 SSD = "ssd-mobilenet-v1-uint8-tflite"
 ANCHORS = np.hstack([floats(60, 2) / 8 + 0.5, np.full((60, 2), 0.3, np.float32)])
@@ -170,3 +180,33 @@ def test_a_signed_input_is_normalized_as_the_metadata_says(ssd, tmp_path):
     model.metadata = []
     with pytest.warns(bw.GuessWarning, match=r"input\.mean = 127\.5"):
         bw.Detector(save(model, tmp_path))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        "cat\n犬\nice cream".encode(),
+        "cat\r\n犬\r\nice cream\r\n\r\n".encode("utf-8-sig"),
+        " cat\t\r  犬 \rice cream \r".encode("utf-16"),
+        "cat\n\n犬\n\nice cream\n\n".encode("utf-16-be"),
+    ],
+    ids=["plain", "windows", "spaces", "double-spaced"],
+)
+def test_label_files_as_people_save_them(tmp_path, labels):
+    path = add_metadata(pixel_detector(tmp_path, np.uint8), labels)
+    assert list(bw.Detector(path).labels) == ["cat", "犬", "ice cream"]
+
+
+def test_a_blank_label_keeps_its_place_and_a_misspelled_one_is_refused(tmp_path):
+    path = add_metadata(pixel_detector(tmp_path, np.uint8), b"cat\n\ndog\n")
+    assert list(bw.Detector(path).labels) == ["cat", "", "dog"]
+    with pytest.raises(bw.Error, match="labels: line 2: the byte 0xE9 is not valid UTF-8"):
+        bw.Detector(add_metadata(pixel_detector(tmp_path, np.uint8), b"cat\ncaf\xe9\ndog"))
+
+
+def test_a_label_file_over_the_limit_is_refused(tmp_path, monkeypatch):
+    path = add_metadata(pixel_detector(tmp_path, np.uint8), b"a\nb\nc".ljust(2**24 + 1))
+    with pytest.raises(bw.Error, match=r"16777217 bytes.* 16777216; set BOXWRIGHT_MAX_TEXT_BYTES"):
+        bw.Detector(path)
+    monkeypatch.setenv("BOXWRIGHT_MAX_TEXT_BYTES", str(2**24 + 1))
+    assert list(bw.Detector(path).labels) == ["a", "b", "c"]

@@ -1,5 +1,7 @@
 """Writes one-operator TFLite files with LiteRT's own schema, and runs them in LiteRT."""
 
+import io
+import zipfile
 from dataclasses import dataclass
 
 import flatbuffers
@@ -86,6 +88,38 @@ def save(model, folder):
     builder.Finish(model.Pack(builder), b"TFL3")
     (folder / "model.tflite").write_bytes(builder.Output())
     return folder / "model.tflite"
+
+
+def add_metadata(path, labels, mean=0.0, deviation=1.0):
+    """`labels` is the content of a label file. LiteRT lacks this schema, so fields go by number."""
+    builder = flatbuffers.Builder()
+
+    def table(offsets, small=None):
+        builder.StartObject(7)
+        for number, offset in offsets.items():
+            builder.PrependUOffsetTRelativeSlot(number, offset, 0)
+        for number, value in (small or {}).items():
+            builder.PrependInt8Slot(number, value, 0)
+        return builder.EndObject()
+
+    def list_of(offset):
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(offset)
+        return builder.EndVector()
+
+    numbers = [builder.CreateNumpyVector(np.float32([value])) for value in (mean, deviation)]
+    image = table({4: list_of(table({1: table(dict(enumerate(numbers)))}, {0: 1}))})
+    classes = table({6: list_of(table({0: builder.CreateString("labels.txt")}, {2: 3}))})
+    builder.Finish(table({3: list_of(table({2: list_of(image), 3: list_of(classes)}))}), b"M001")
+
+    model, entry = schema.ModelT.InitFromPackedBuf(path.read_bytes(), 0), schema.MetadataT()
+    entry.name, entry.buffer = "TFLITE_METADATA", add_buffer(model, builder.Output())
+    model.metadata = [entry]
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as files:
+        files.writestr(zipfile.ZipInfo("labels.txt"), labels)
+    path.write_bytes(save(model, path.parent).read_bytes() + archive.getvalue())
+    return path
 
 
 def run_in_litert(path, feeds, kernels="BUILTIN_REF"):

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/limits.h"
+#include "core/shape.h"
 #include "formats/onnx/fields.h"
 #include "formats/onnx/refusal.h"
 #include "formats/onnx/sort.h"
@@ -117,6 +118,16 @@ AttributeFields parse_attribute_fields(std::string_view message) {
   return fields;
 }
 
+/// Weights that are too large together are refused before the first of them is read.
+void check_external_size(std::string_view graph) {
+  int64_t bytes = 0;
+  for (ProtoReader reader(graph); reader.next();) {
+    if (reader.field<GraphField>() != GraphField::initializer) continue;
+    bytes = checked_add(bytes, external_size(reader.bytes()));
+  }
+  limits::kExternalDataBytes.check(bytes, "the model's external data");
+}
+
 /// Parses the messages that can hold tensors and graphs. `depth` counts the enclosing graphs.
 class Parser {
  public:
@@ -124,6 +135,7 @@ class Parser {
 
   GraphProto parse_graph(std::string_view message, size_t depth) {
     limits::kGraphNesting.check(depth, "the graph");
+    limits::kGraphNodes.check(node_count_ + count_fields(message, GraphField::node), "the graph");
     GraphProto graph;
     for (ProtoReader reader(message); reader.next();) {
       switch (reader.field<GraphField>()) {
@@ -298,6 +310,7 @@ ModelProto parse_model(std::string_view message, const std::filesystem::path& pa
   }
   check_standard_opset(model.opsets);
 
+  check_external_size(graphs[0]);
   Parser parser(path);
   for (const std::string_view function : functions) parser.parse_function(function, model);
   model.graph = parser.parse_graph(graphs[0], 0);

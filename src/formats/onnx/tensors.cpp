@@ -144,6 +144,15 @@ bool is_external(std::string_view message) {
   return parse_tensor(message).location == DataLocation::external;
 }
 
+int64_t external_size(std::string_view message) {
+  if (count_fields(message, TensorField::external_data) == 0) return 0;
+  const TensorProto proto = parse_tensor(message);
+  if (proto.location != DataLocation::external) return 0;
+  return with_context(fmt::format("tensor \"{}\"", proto.name), [&] {
+    return static_cast<int64_t>(checked_byte_size(element_type_of(proto.type_code), proto.shape));
+  });
+}
+
 NamedTensor TensorDecoder::dense(std::string_view message) {
   const TensorProto proto = parse_tensor(message);
   const auto describe = [&] { return fmt::format("tensor \"{}\"", proto.name); };

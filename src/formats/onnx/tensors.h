@@ -19,6 +19,9 @@ std::pair<std::string_view, std::string_view> parse_entry(std::string_view messa
 /// Whether a TensorProto keeps its data in another file.
 bool is_external(std::string_view message);
 
+/// How many bytes a TensorProto keeps in another file.
+int64_t external_size(std::string_view message);
+
 struct NamedTensor {
   std::string_view name;
   Tensor tensor;

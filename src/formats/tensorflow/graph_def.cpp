@@ -151,10 +151,9 @@ std::string NodeDef::describe() const { return fmt::format("node \"{}\" ({})", n
 
 GraphDef parse_graph_def(std::string_view content) {
   GraphDef graph;
-  const uint64_t most_nodes = limits::kGraphNodes.value();
+  limits::kGraphNodes.check(count_fields(content, GraphField::node), "the graph");
   for (ProtoReader reader(content); reader.next();) {
     if (reader.field<GraphField>() == GraphField::node) {
-      if (graph.nodes.size() == most_nodes) limits::kGraphNodes.check(most_nodes + 1, "the graph");
       graph.nodes.push_back(parse_node(reader.bytes()));
     } else if (reader.field<GraphField>() == GraphField::versions) {
       graph.producer = integer_in(reader.bytes(), VersionField::producer);
@@ -218,6 +217,7 @@ Tensor decode_tensor(std::string_view attribute, ExpansionMeter& meter) {
          stored.size());
   }
   meter.charge(needed);
+  if (needed > stored.size()) meter.charge_implied(needed - stored.size());
   if (stored.empty()) return make_zeros(type, *shape);
 
   // The last of too few values stands for the rest.

@@ -152,6 +152,7 @@ Tensor decode(const schema::Tensor& tensor, std::string_view bytes, ExpansionMet
   const bool is_sparse = tensor.sparsity() != nullptr && needed > 0;
   Ints positions;
   if (is_sparse) {
+    meter.charge_implied(needed);
     meter.charge(element_count(shape) * sizeof(int64_t));
     positions = sparse_positions(*tensor.sparsity(), shape, meter);
     needed = positions.size() * width;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "core/tensor.h"
 #include "detect/network.h"
 #include "detect/postprocess.h"
@@ -107,7 +108,10 @@ std::optional<std::string> run_trial(const Model& network, const Recipe& recipe,
                                      std::mt19937& random) {
   const Tensor pixels = random_values(DataType::uint8, {1, size.height, size.width, 3}, {}, random);
   std::vector<Tensor> all;
+  const Transform transform = place_image(recipe.input, size);
   try {
+    limits::kSeededElements.check(uint64_t{3} * transform.input.width * transform.input.height,
+                                  "the network's input");
     all = open_with_seams(network, recipe).run(std::array{pixels.view()});
   } catch (const Error& error) {
     // A recipe that does not fit the network is as wrong here as in a Detector.
@@ -115,7 +119,6 @@ std::optional<std::string> run_trial(const Model& network, const Recipe& recipe,
     return error.what();
   }
   const size_t result_count = recipe.head.keypoints ? 4 : 3;
-  const Transform transform = place_image(recipe.input, size);
   compare_input({pixels.values<uint8_t>().data(), size.width, size.height}, recipe.input, transform,
                 all[result_count]);
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <utility>
+
+#include "boxwright/error.h"
+#include "graph/model.h"
+
+namespace boxwright::fuzz {
+
+/// Each fuzzer defines this. It may throw an Error; anything else that goes wrong is a finding.
+void try_input(std::string_view input);
+
+/// Goes on after an Error.
+template <class Body>
+void attempt(const Body& body) {
+  try {
+    body();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+/// The two files that seeds.py has joined into one input. The second may be empty.
+std::pair<std::string_view, std::string_view> split_pair(std::string_view input);
+
+/// Writes a file into a folder that lasts as long as the process.
+std::filesystem::path save(std::string_view name, std::string_view content);
+
+/// Rewrites, plans and runs a model on made-up inputs.
+void run_model(Model model);
+
+}  // namespace boxwright::fuzz
