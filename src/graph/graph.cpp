@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cassert>
-#include <unordered_map>
 #include <utility>
+
+#include "graph/nodes.h"
 
 namespace boxwright {
 
@@ -14,30 +14,19 @@ const std::string& Node::label() const {
 }
 
 std::string Node::describe() const {
-  return fmt::format("node \"{}\" ({}{}{})", label(), domain, domain.empty() ? "" : ".", op_type);
+  return fmt::format("node \"{}\" ({})", label(), qualified_type(*this));
 }
 
 Graph Graph::clone() const {
   Graph copy;
   copy.name = name;
-  std::unordered_map<const Value*, Value*> copies{{nullptr, nullptr}};
-  for (const Port& port : inputs_) copies[port.value] = copy.add_input(port, port.value->type);
-  for (const Value& value : values_) {
-    if (value.constant_) copies[&value] = copy.add_constant(*value.constant_, value.name);
-  }
-  for (const Node& node : nodes_) {
-    std::vector<Value*> inputs;
-    inputs.reserve(node.inputs_.size());
-    for (const Value* input : node.inputs_) inputs.push_back(copies.at(input));
-    const Node* added = copy.add_node(node, inputs, node.outputs_.size());
-    for (size_t i = 0; i < node.outputs_.size(); ++i) {
-      added->outputs_[i]->name = node.outputs_[i]->name;
-      added->outputs_[i]->type = node.outputs_[i]->type;
-      copies[node.outputs_[i]] = added->outputs_[i];
-    }
-  }
-  for (Port port : outputs_) {
-    port.value = copies.at(port.value);
+  std::vector<Value*> inputs;
+  inputs.reserve(inputs_.size());
+  for (const Port& port : inputs_) inputs.push_back(copy.add_input(port, port.value->type));
+  const std::vector<Value*> results = copy_nodes(*this, inputs, copy);
+  for (size_t i = 0; i < results.size(); ++i) {
+    Port port = outputs_[i];
+    port.value = results[i];
     copy.add_output(std::move(port));
   }
   return copy;
@@ -153,8 +142,7 @@ void Graph::remove_node(Node& node) {
 void Graph::remove_unused() {
   for (auto next = nodes_.end(); next != nodes_.begin();) {
     Node& node = *std::prev(next);
-    if (std::all_of(node.outputs_.begin(), node.outputs_.end(),
-                    [](const Value* output) { return output->is_unused(); })) {
+    if (is_unused(node)) {
       remove_node(node);
     } else {
       --next;

@@ -118,8 +118,7 @@ void BoundField::check_types(std::span<const DataType> types, bool may_be_whole)
     if (size_of(type) < sizeof(int32_t)) {
       fail(
           "{} (output \"{}\") is {}, and its quantization scale is not known here; dequantize it "
-          "to "
-          "floats first",
+          "to floats first",
           role_, names_[i], name_of(type));
     }
     if (!may_be_whole) {

@@ -4,21 +4,11 @@
 #include "boxwright/ops.h"
 #include "core/error.h"
 #include "core/tensor.h"
+#include "heads/dense.h"
 #include "heads/nms.h"
 
 namespace boxwright {
 namespace {
-
-/// The elements as row-major T, in place if they already are.
-template <class T>
-const T* packed_as(const TensorView& view, Tensor& storage) {
-  if (view.type == kDataTypeOf<T> &&
-      (view.strides.empty() || view.strides == row_major_strides(view.shape))) {
-    return static_cast<const T*>(view.data);
-  }
-  storage = convert(Tensor::copy_of(view), kDataTypeOf<T>);
-  return storage.values<T>().data();
-}
 
 void check_nms_operand(std::string_view name, const TensorView& view, const Shape& shape) {
   if (view.shape != shape) {
@@ -30,14 +20,15 @@ void check_nms_operand(std::string_view name, const TensorView& view, const Shap
 
 /// Small numbers that are equal where `idxs` are.
 std::vector<int> groups_of(const TensorView& idxs) {
-  Tensor storage;
   // Detectors often keep class ids in a column of floats.
   if (is_floating(idxs.type)) {
-    for (const double id : std::span(packed_as<double>(idxs, storage), idxs.shape[0])) {
+    const Dense<double> reals(idxs);
+    for (const double id : std::span(reals.data, idxs.shape[0])) {
       if (id != std::floor(id)) fail("idxs must hold whole numbers, not {}", id);
     }
   }
-  const std::span ids(packed_as<int64_t>(idxs, storage), idxs.shape[0]);
+  const Dense<int64_t> integers(idxs);
+  const std::span ids(integers.data, idxs.shape[0]);
   std::vector<int> groups(ids.begin(), ids.end());
   if (std::ranges::equal(groups, ids)) return groups;
   std::vector<int64_t> sorted(ids.begin(), ids.end());
@@ -54,11 +45,11 @@ std::vector<int> nms_in(const TensorView& boxes, const TensorView& scores,
   // Rounded down, so that comparing in T gives the answer of comparing in double.
   auto iou = static_cast<T>(std::min(threshold, 2.0));
   if (iou > threshold) iou = std::nextafter(iou, T{0});
-  Tensor box_storage;
-  Tensor score_storage;
+  const Dense<T> dense_boxes(boxes);
+  const Dense<T> dense_scores(scores);
   const size_t count = boxes.shape[0];
-  const auto* corners = reinterpret_cast<const std::array<T, 4>*>(packed_as<T>(boxes, box_storage));
-  return hard_nms<T>({corners, count}, {packed_as<T>(scores, score_storage), count}, groups, iou);
+  const auto* corners = reinterpret_cast<const std::array<T, 4>*>(dense_boxes.data);
+  return hard_nms<T>({corners, count}, {dense_scores.data, count}, groups, iou);
 }
 
 std::vector<int64_t> checked_nms(const TensorView& boxes, const TensorView& scores,

@@ -1,9 +1,9 @@
 #include "interpret/control_flow.h"
 
 #include <cstring>
-#include <unordered_map>
 
 #include "core/limits.h"
+#include "graph/nodes.h"
 #include "interpret/interpret.h"
 #include "ops/arrays.h"
 #include "ops/call.h"
@@ -246,29 +246,12 @@ bool inline_chosen_branch(Graph& graph, std::list<Node>::iterator node) {
   const Graph& branch = *with_context([&] { return node->describe(); },
                                       [&] { return &If(*node, call).chosen_branch(); });
 
-  std::unordered_map<const Value*, Value*> copies{{nullptr, nullptr}};
-  for (size_t i = 0; i < branch.inputs().size(); ++i) {
-    copies[branch.inputs()[i].value] = node->input(1 + i);
-  }
-  for (const Value& value : branch.values()) {
-    if (value.constant()) copies[&value] = graph.add_constant(*value.constant(), value.name);
-  }
   Node* before = std::next(node) == graph.nodes().end() ? nullptr : &*std::next(node);
-  for (const Node& inner : branch.nodes()) {
-    std::vector<Value*> inputs;
-    inputs.reserve(inner.inputs().size());
-    for (const Value* input : inner.inputs()) inputs.push_back(copies.at(input));
-    const Node* added = graph.add_node(inner, inputs, inner.outputs().size(), before);
-    for (size_t i = 0; i < inner.outputs().size(); ++i) {
-      added->output(i)->name = inner.output(i)->name;
-      added->output(i)->type = inner.output(i)->type;
-      copies[inner.output(i)] = added->output(i);
-    }
-  }
-  for (size_t i = 0; i < branch.outputs().size(); ++i) {
-    const Value* result = branch.outputs()[i].value;
-    if (result->producer() != nullptr) copies.at(result)->name = node->output(i)->name;
-    graph.replace_uses(node->output(i), copies.at(result));
+  const std::vector<Value*> results =
+      copy_nodes(branch, std::span(node->inputs()).subspan(1), graph, before);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (branch.outputs()[i].value->producer() != nullptr) results[i]->name = node->output(i)->name;
+    graph.replace_uses(node->output(i), results[i]);
   }
   return true;
 }

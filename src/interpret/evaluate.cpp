@@ -1,7 +1,6 @@
-#include <unordered_map>
-
 #include "interpret/control_flow.h"
 #include "interpret/interpret.h"
+#include "interpret/live_values.h"
 #include "ops/registry.h"
 
 namespace boxwright {
@@ -20,33 +19,19 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs)
   if (inputs.size() != graph.inputs().size()) {
     fail("the graph has {} inputs, but was given {}", graph.inputs().size(), inputs.size());
   }
-  // A tensor is dropped after its last reader has run.
-  struct Live {
-    Tensor tensor;
-    size_t readers_left;
-  };
-  std::unordered_map<const Value*, Live> live;
-  const auto keep = [&](const Value* value, const Tensor& tensor) {
-    if (!value->is_unused()) live[value] = {tensor, value->uses().size()};
-  };
-  const auto find = [&](const Value* value) -> const Tensor* {
-    if (value == nullptr) return nullptr;
-    return value->constant() != nullptr ? value->constant() : &live.at(value).tensor;
+  LiveValues<Tensor> live;
+  const auto find = [&](const Value* value) {
+    return value != nullptr && value->constant() != nullptr ? value->constant() : live.find(value);
   };
 
-  for (size_t i = 0; i < inputs.size(); ++i) keep(graph.inputs()[i].value, inputs[i]);
+  for (size_t i = 0; i < inputs.size(); ++i) live.keep(graph.inputs()[i].value, inputs[i]);
   std::vector<const Tensor*> arguments;
   for (const Node& node : graph.nodes()) {
     arguments.clear();
     for (const Value* input : node.inputs()) arguments.push_back(find(input));
     const std::vector<Tensor> results = evaluate(node, arguments);
-    for (size_t i = 0; i < results.size(); ++i) keep(node.output(i), results[i]);
-    for (const Value* input : node.inputs()) {
-      const auto entry = live.find(input);
-      if (entry != live.end() && --entry->second.readers_left == 0 && !input->is_graph_output()) {
-        live.erase(entry);
-      }
-    }
+    for (size_t i = 0; i < results.size(); ++i) live.keep(node.output(i), results[i]);
+    live.release_inputs_of(node);
   }
 
   std::vector<Tensor> outputs;

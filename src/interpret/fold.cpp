@@ -2,17 +2,13 @@
 #include <limits>
 
 #include "core/limits.h"
+#include "graph/nodes.h"
 #include "interpret/control_flow.h"
 #include "interpret/interpret.h"
 #include "ops/registry.h"
 
 namespace boxwright {
 namespace {
-
-bool has_no_readers(const Node& node) {
-  return std::all_of(node.outputs().begin(), node.outputs().end(),
-                     [](const Value* output) { return output->is_unused(); });
-}
 
 /// The bytes of the constants that will go when the node does.
 int64_t bytes_released(const Node& node) {
@@ -41,16 +37,13 @@ std::vector<Tensor> determined_results(const Node& node, int64_t allowance) {
   const ops::Operator* definition = ops::find_operator(node);
   if (definition == nullptr) return {};
   if (definition->from_shape != nullptr) {
+    if (bytes_foreseen(node) > allowance) return {};
     const std::optional<Tensor> result = definition->from_shape(ops::Call(node));
     return result ? std::vector{*result} : std::vector<Tensor>{};
   }
-  std::vector<const Tensor*> inputs;
-  for (const Value* input : node.inputs()) {
-    if (input != nullptr && input->constant() == nullptr) return {};
-    inputs.push_back(input != nullptr ? input->constant() : nullptr);
-  }
-  if (bytes_foreseen(node) > allowance) return {};
-  return evaluate(node, inputs);
+  const auto inputs = constant_inputs(node);
+  if (!inputs || bytes_foreseen(node) > allowance) return {};
+  return evaluate(node, *inputs);
 }
 
 }  // namespace
@@ -61,7 +54,7 @@ FoldBudget::FoldBudget()
                                                     std::numeric_limits<int64_t>::max() / 2))) {}
 
 bool fold_node(Graph& graph, Node& node, FoldBudget& budget) {
-  if (has_no_readers(node)) return false;
+  if (is_unused(node)) return false;
   int64_t allowance = budget.bytes + bytes_released(node);
   const std::vector<Tensor> results = determined_results(node, allowance);
   for (size_t i = 0; i < results.size(); ++i) {

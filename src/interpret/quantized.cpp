@@ -3,59 +3,63 @@
 #include <array>
 
 #include "core/error.h"
-#include "core/tensor.h"
+#include "interpret/control_flow.h"
+#include "ops/node_builder.h"
 
 namespace boxwright {
 namespace {
 
 /// Puts float nodes before a quantized one. A quantized operand is three inputs in a row: its
 /// integers, scale and zero point.
-class FloatForm {
+class FloatForm : public NodeBuilder {
  public:
   static constexpr int kOpset = 19;
 
   FloatForm(Graph& graph, Node& node, std::string_view float_op)
-      : graph_(graph), node_(node), float_op_(float_op) {}
+      : NodeBuilder(graph, kOpset, node.label(), &node), node_(node), float_op_(float_op) {}
 
-  std::vector<Value*> unary() const { return {quantized(apply({real(0)}), 3, 0)}; }
-  std::vector<Value*> binary() const { return {quantized(apply({real(0), real(3)}), 6, 0)}; }
-  std::vector<Value*> where() const {
-    return {quantized(apply({input(0), real(1), real(4)}), 7, 1)};
+  Values add_node(Operation operation, const Values& inputs, size_t output_count) const override {
+    Values results = NodeBuilder::add_node(std::move(operation), inputs, output_count);
+    // Verification pairs tensors by their names.
+    results[0]->name = fmt::format("{}/float/{}", node_.output()->name, added_++);
+    return results;
   }
 
-  /// ONNX Runtime's copies of the two standard operators.
-  std::vector<Value*> same() const { return {apply(node_.inputs())}; }
+  Values unary() const { return {quantized(apply({real(0)}), 3, 0)}; }
+  Values binary() const { return {quantized(apply({real(0), real(3)}), 6, 0)}; }
+  Values where() const { return {quantized(apply({input(0), real(1), real(4)}), 7, 1)}; }
 
-  std::vector<Value*> concat() const {
-    std::vector<Value*> parts;
+  /// ONNX Runtime's copies of the two standard operators.
+  Values same() const { return {apply(node_.inputs())}; }
+
+  Values concatenation() const {
+    Values parts;
     for (size_t i = 2; i < node_.inputs().size(); i += 3) parts.push_back(real(i));
     return {quantized(apply(parts), 0, 2)};
   }
 
-  std::vector<Value*> convolution() const {
-    std::vector<Value*> inputs{real(0), real(3, 0)};
+  Values convolution() const {
+    Values inputs{real(0), real(3, 0)};
     if (node_.input(8) != nullptr) inputs.push_back(bias(8));
     return {quantized(apply(inputs), 6, 0)};
   }
 
-  std::vector<Value*> matrix_product() const {
-    return {quantized(apply({real(0, -2), real(3, -1)}), 6, 0)};
-  }
+  Values matrix_product() const { return {quantized(apply({real(0, -2), real(3, -1)}), 6, 0)}; }
 
   /// Alpha scales the bias too, and without a last scale the result stays float.
-  std::vector<Value*> gemm() const {
+  Values gemm() const {
     const bool is_transposed = node_.attributes.get<int64_t>("transB", 0) != 0;
-    std::vector<Value*> inputs{real(0), real(3, is_transposed ? 0 : 1)};
+    Values inputs{real(0), real(3, is_transposed ? 0 : 1)};
     if (node_.input(6) != nullptr) inputs.push_back(bias(6));
     Value* y = apply(inputs);
     y->producer()->attributes.set("beta", node_.attributes.get<float>("alpha", 1));
     return {node_.input(7) != nullptr ? quantized(y, 7, 0) : y};
   }
 
-  std::vector<Value*> integer_convolution() const { return integer_product(1, 0); }
-  std::vector<Value*> integer_matrix_product() const { return integer_product(-2, -1); }
+  Values integer_convolution() const { return integer_product(1, 0); }
+  Values integer_matrix_product() const { return integer_product(-2, -1); }
 
-  std::vector<Value*> dynamic_quantization() const {
+  Values dynamic_quantization() const {
     const auto bound = [&](const char* reduction, const char* op_type) {
       return add(op_type, {add(reduction, {input(0)}, {{"keepdims", int64_t{0}}}), number(0)});
     };
@@ -72,25 +76,10 @@ class FloatForm {
     return node_.input(index);
   }
 
-  Value* number(float value) const { return graph_.add_constant(make_scalar(value)); }
-
-  Value* add(const std::string& op_type, const std::vector<Value*>& inputs,
-             Attributes attributes = {}) const {
-    Operation operation{op_type, kOpset, std::move(attributes), node_.label() + "/" + op_type};
-    Value* result = graph_.add_node(std::move(operation), inputs, 1, &node_)->output();
-    // Verification pairs tensors by their names.
-    result->name = fmt::format("{}/float/{}", node_.output()->name, added_++);
-    return result;
-  }
-
-  Value* cast(Value* x, DataType type) const {
-    return x->type.element == type ? x : add("Cast", {x}, {{"to", static_cast<int64_t>(type)}});
-  }
-
   Value* scale(size_t index) const { return cast(input(index), DataType::float32); }
 
   /// The float operator, with the node's own attributes.
-  Value* apply(const std::vector<Value*>& inputs) const {
+  Value* apply(const Values& inputs) const {
     Attributes attributes = node_.attributes;
     if (attributes.get<int64_t>("channels_last", 0) != 0) {
       fail(ErrorKind::unsupported,
@@ -124,7 +113,7 @@ class FloatForm {
   }
 
   /// Float sums of integers are exact up to 2^24.
-  std::vector<Value*> integer_product(int64_t left_axis, int64_t right_axis) const {
+  Values integer_product(int64_t left_axis, int64_t right_axis) const {
     const auto centred = [&](size_t index, int64_t axis) {
       return add("DequantizeLinear", {input(index), number(1), node_.input(index + 2)},
                  {{"axis", axis}});
@@ -133,8 +122,7 @@ class FloatForm {
     return {cast(add("Round", {sums}), DataType::int32)};
   }
 
-  Graph& graph_;
-  Node& node_;
+  const Node& node_;
   std::string_view float_op_;
   mutable int added_ = 0;
 };
@@ -143,7 +131,7 @@ struct QuantizedOperator {
   std::string_view domain;
   std::string_view op_type;
   std::string_view float_op;
-  std::vector<Value*> (FloatForm::*build)() const;
+  Values (FloatForm::*build)() const;
 };
 
 constexpr std::string_view kMicrosoft = "com.microsoft";
@@ -158,7 +146,7 @@ constexpr auto kQuantizedOperators = std::to_array<QuantizedOperator>({
     {kMicrosoft, "QGemm", "Gemm", &FloatForm::gemm},
     {kMicrosoft, "QLinearAdd", "Add", &FloatForm::binary},
     {kMicrosoft, "QLinearAveragePool", "AveragePool", &FloatForm::unary},
-    {kMicrosoft, "QLinearConcat", "Concat", &FloatForm::concat},
+    {kMicrosoft, "QLinearConcat", "Concat", &FloatForm::concatenation},
     {kMicrosoft, "QLinearConv", "Conv", &FloatForm::convolution},
     {kMicrosoft, "QLinearGlobalAveragePool", "GlobalAveragePool", &FloatForm::unary},
     {kMicrosoft, "QLinearLeakyRelu", "LeakyRelu", &FloatForm::unary},
@@ -170,8 +158,7 @@ constexpr auto kQuantizedOperators = std::to_array<QuantizedOperator>({
 });
 
 void replace_by_float_form(Graph& graph, Node& node, const QuantizedOperator& definition) {
-  const std::vector<Value*> results =
-      (FloatForm(graph, node, definition.float_op).*definition.build)();
+  const Values results = (FloatForm(graph, node, definition.float_op).*definition.build)();
   if (node.outputs().size() > results.size()) {
     fail("it has {} outputs, but gives {}", node.outputs().size(), results.size());
   }
@@ -187,8 +174,7 @@ void lower_quantized_operators(Graph& graph) {
   graph.remove_unused();
   for (Node& node : graph.nodes()) {
     for (const char* name : {"body", "else_branch", "then_branch"}) {
-      const auto* inner =
-          node.is("If") || node.is("Loop") ? node.attributes.find<Subgraph>(name) : nullptr;
+      const auto* inner = is_control_flow(node) ? node.attributes.find<Subgraph>(name) : nullptr;
       if (inner == nullptr) continue;
       Graph body = (*inner)->clone();
       lower_quantized_operators(body);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/nodes.h"
 #include "interpret/control_flow.h"
 #include "interpret/interpret.h"
 #include "interpret/quantized.h"
@@ -9,14 +10,8 @@
 namespace boxwright {
 namespace {
 
-/// Appends the node if it has no definition, and likewise every node of its subgraphs.
-void collect_unsupported(const Node& node, std::vector<const Node*>& found) {
-  if (!is_control_flow(node) && ops::find_operator(node) == nullptr) found.push_back(&node);
-  for (const auto& [name, attribute] : node.attributes) {
-    if (const auto* subgraph = std::get_if<Subgraph>(&attribute)) {
-      for (const Node& inner : (*subgraph)->nodes()) collect_unsupported(inner, found);
-    }
-  }
+bool has_definition(const Node& node) {
+  return is_control_flow(node) || ops::find_operator(node) != nullptr;
 }
 
 }  // namespace
@@ -30,20 +25,18 @@ std::vector<std::string> supported_operators() {
 }
 
 bool is_supported(const Node& node) {
-  std::vector<const Node*> found;
-  collect_unsupported(node, found);
-  return found.empty();
+  bool is_defined = has_definition(node);
+  for_each_inner_node(node, [&](const Node& inner) { is_defined &= has_definition(inner); });
+  return is_defined;
 }
 
 void check_supported(const Graph& graph) {
-  std::vector<const Node*> found;
-  for (const Node& node : graph.nodes()) collect_unsupported(node, found);
-  if (found.empty()) return;
-
   std::map<std::string, std::vector<const Node*>> by_operator;
-  for (const Node* node : found) {
-    by_operator[node->domain + (node->domain.empty() ? "" : ".") + node->op_type].push_back(node);
-  }
+  for_each_node(graph, [&](const Node& node) {
+    if (!has_definition(node)) by_operator[qualified_type(node)].push_back(&node);
+  });
+  if (by_operator.empty()) return;
+
   std::string listed;
   for (const auto& [name, nodes] : by_operator) {
     const std::string count =

@@ -1,1 +1,1 @@
-boxwright_layer(ops DEPENDS graph heads heads)
+boxwright_layer(ops DEPENDS graph heads)

@@ -11,7 +11,7 @@
 
 namespace boxwright::ops {
 
-/// What is known about an input that is present.
+/// What is known about an input. An omitted one has no type.
 struct Argument {
   std::optional<TensorType> type;
   const Tensor* value = nullptr;

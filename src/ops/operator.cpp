@@ -4,6 +4,7 @@
 #include <cassert>
 
 #include "core/limits.h"
+#include "ops/words.h"
 
 namespace boxwright::ops {
 namespace {
@@ -46,19 +47,10 @@ void check_element_types(const Operator& definition, const Call& call) {
   }
 }
 
-bool lists_word(std::string_view words, std::string_view word) {
-  while (!words.empty()) {
-    const size_t end = std::min(words.find(' '), words.size());
-    if (words.substr(0, end) == word) return true;
-    words.remove_prefix(std::min(end + 1, words.size()));
-  }
-  return false;
-}
-
 void check_attribute_names(const Operator& definition, const Call& call) {
   for (const auto& [name, value] : call.attributes()) {
     // ONNX leaves names with two leading underscores to tools.
-    if (!lists_word(definition.attributes, name) && !name.starts_with("__")) {
+    if (!is_among(name, definition.attributes) && !name.starts_with("__")) {
       fail(ErrorKind::unsupported, "attribute \"{}\" is not supported", name);
     }
   }

@@ -10,6 +10,7 @@
 #include "core/tensor.h"
 #include "interpret/control_flow.h"
 #include "interpret/interpret.h"
+#include "interpret/live_values.h"
 #include "optimize/sample.h"
 #include "optimize/trials.h"
 
@@ -18,46 +19,6 @@ namespace {
 
 /// In tolerances. For float32 it comes to a thousandth of an output's peak.
 constexpr double kNoticeable = 50;
-
-/// The values of a run that are still to be read. One that could not be computed is absent.
-template <class Item>
-class LiveValues {
- public:
-  void keep(const Value* value, Item item) {
-    if (!value->is_unused()) live_.emplace(value, Entry{std::move(item), value->uses().size()});
-  }
-
-  const Item* find(const Value* value) const {
-    const auto entry = live_.find(value);
-    return entry != live_.end() ? &entry->second.item : nullptr;
-  }
-
-  std::vector<const Item*> inputs_of(const Node& node) const {
-    std::vector<const Item*> items;
-    for (const Value* input : node.inputs()) items.push_back(find(input));
-    return items;
-  }
-
-  bool has_inputs_of(const Node& node) const {
-    return std::ranges::all_of(node.inputs(), [&](const Value* in) { return !in || find(in); });
-  }
-
-  void release_inputs_of(const Node& node) {
-    for (const Value* input : node.inputs()) {
-      const auto entry = live_.find(input);
-      if (entry != live_.end() && --entry->second.readers_left == 0 && !input->is_graph_output()) {
-        live_.erase(entry);
-      }
-    }
-  }
-
- private:
-  struct Entry {
-    Item item;
-    size_t readers_left;
-  };
-  std::unordered_map<const Value*, Entry> live_;
-};
 
 using MaybeSample = std::optional<Sample>;
 

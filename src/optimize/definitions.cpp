@@ -1,13 +1,12 @@
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
 
-#include "core/tensor.h"
 #include "optimize/speller.h"
 #include "optimize/ssd.h"
 #include "rewrite/border_align_form.h"
+#include "rewrite/facts.h"
 
 // Operators in terms of plainer ones, for opsets that lack them. To add one, write a function that
 // returns its result and list it in kDefinitions.
@@ -46,9 +45,7 @@ Value* define_gelu(const Speller& s) {
 }
 
 bool is_filled_with(const Value* value, double wanted) {
-  return value->constant() != nullptr &&
-         std::ranges::all_of(to_vector<double>(*value->constant()),
-                             [&](double element) { return element == wanted; });
+  return value->constant() != nullptr && rewrite::is_all(*value->constant(), wanted);
 }
 
 Value* define_layer_normalization(const Speller& s) {
@@ -72,15 +69,10 @@ Value* define_border_align(const Speller& s) {
   const DataType type = s.node().output()->type.element;
   if (type == DataType::undefined) s.refuse("its element type is unknown");
   const DataType working = type == DataType::float64 ? type : DataType::float32;
-  const auto cast = [&](Value* value, DataType to) {
-    return value->type.element == to ? value
-                                     : s.add("Cast", {value}, {{"to", static_cast<int64_t>(to)}});
-  };
-  Value* input = cast(s.input(0), working);
-  Value* boxes = cast(s.input(1), working);
-  return cast(rewrite::spell_border_align(s.graph(), std::bind_front(&Speller::add, &s), input,
-                                          boxes, s.node().attributes.get<int64_t>("pool_size")),
-              type);
+  Value* input = s.cast(s.input(0), working);
+  Value* boxes = s.cast(s.input(1), working);
+  const auto pool_size = s.node().attributes.get<int64_t>("pool_size");
+  return s.cast(rewrite::spell_border_align(s, input, boxes, pool_size), type);
 }
 
 struct Definition {

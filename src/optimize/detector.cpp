@@ -102,8 +102,7 @@ OptimizeReport export_end_to_end(Model& model, Recipe recipe, OptimizeOptions op
   graph.remove_unused();
   graph.remove_unused_inputs();
   convert_to_opset(graph, report.opset);
-  report.operators_after.clear();
-  count_operators(graph, report.operators_after);
+  report.operators_after = count_operators(graph);
   if (model.onnx) model.onnx->port_notes.clear();
   model.metadata[kRecipeKey] = end_to_end::recipe_for_wrapped(recipe);
   model.metadata["boxwright.source_recipe"] = recipe.text;

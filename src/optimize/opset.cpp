@@ -69,21 +69,18 @@ void convert_node(Graph& graph, Node& node, int target) {
 
 }  // namespace
 
-Value* Speller::add(const std::string& op_type, const std::vector<Value*>& inputs,
-                    Attributes attributes) const {
-  Operation operation{op_type, kWorkingOpset, std::move(attributes), node_.label() + "/" + op_type};
-  Node& added = *graph_.add_node(std::move(operation), inputs, 1, &node_);
+Values Speller::add_node(Operation operation, const Values& inputs, size_t output_count) const {
+  Node& added = insert(std::move(operation), inputs, output_count);
   infer_types(added);
-  Value* result = respell(graph_, added, target_);
-  return result != nullptr ? result : added.output();
+  Values results = added.outputs();
+  if (Value* result = respell(graph(), added, target_)) results[0] = result;
+  return results;
 }
-
-Value* Speller::ints(const Ints& values) const { return constant(make_vector(values)); }
 
 Value* Speller::scalar(double value) const {
   const DataType type = input(0)->type.element;
   if (type == DataType::undefined) refuse("its element type is unknown");
-  return constant(convert(make_scalar(value), type));
+  return number(value, type);
 }
 
 Value* Speller::input(size_t index) const {

@@ -1,18 +1,16 @@
 #include "optimize/pipeline.h"
 
 #include "core/error.h"
-#include "formats/load.h"
 #include "formats/onnx/encode.h"
 #include "formats/onnx/fields.h"
 #include "formats/onnx/read.h"
 #include "formats/onnx/write.h"
+#include "graph/nodes.h"
 #include "interpret/quantized.h"
-#include "optimize/detector.h"
 #include "optimize/opset.h"
 #include "optimize/ports.h"
 
-namespace boxwright {
-namespace optimizer {
+namespace boxwright::optimizer {
 namespace {
 
 /// For a model that has no opset of its own: old enough for nearly every runtime and accelerator.
@@ -42,15 +40,18 @@ std::string describe_frozen(const std::vector<std::string>& names) {
                      names.size(), names[0]);
 }
 
+Graph runnable(const Graph& graph) {
+  Graph copy = graph.clone();
+  lower_quantized_operators(copy);
+  return copy;
+}
+
 }  // namespace
 
-void count_operators(const Graph& graph, std::map<std::string, int>& counts) {
-  for (const Node& node : graph.nodes()) {
-    ++counts[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
-    for (const auto& [name, attribute] : node.attributes) {
-      if (const auto* inner = std::get_if<Subgraph>(&attribute)) count_operators(**inner, counts);
-    }
-  }
+std::map<std::string, int> count_operators(const Graph& graph) {
+  std::map<std::string, int> counts;
+  for_each_node(graph, [&](const Node& node) { ++counts[qualified_type(node)]; });
+  return counts;
 }
 
 Graph read_back(const Model& model) {
@@ -70,18 +71,12 @@ Graph read_back(const Model& model) {
   return graph;
 }
 
-Graph runnable(const Graph& graph) {
-  Graph copy = graph.clone();
-  lower_quantized_operators(copy);
-  return copy;
-}
-
 OptimizeReport optimize_model(Model& model, const OptimizeOptions& options,
                               const Simplifier& simplifier) {
   Graph& graph = model.graph;
   OptimizeReport report;
   report.opset = choose_opset(model, options.opset);
-  count_operators(graph, report.operators_before);
+  report.operators_before = count_operators(graph);
   if (!model.frozen_inputs.empty()) report.warnings.push_back(describe_frozen(model.frozen_inputs));
   fix_input_shapes(graph, options.input_shapes);
   graph.remove_unused();
@@ -98,7 +93,7 @@ OptimizeReport optimize_model(Model& model, const OptimizeOptions& options,
   model.opsets[""] = report.opset;
 
   const Graph written = read_back(model);
-  count_operators(written, report.operators_after);
+  report.operators_after = count_operators(written);
   const Verdict verdict = options.verify ? verify(runnable(before), runnable(written)) : Verdict{};
   if (verdict.counterexample) {
     fail(ErrorKind::unsupported, "{}; nothing was written. Please report this bug in boxwright",
@@ -111,26 +106,4 @@ OptimizeReport optimize_model(Model& model, const OptimizeOptions& options,
   return report;
 }
 
-}  // namespace optimizer
-
-OptimizeReport optimize(const std::filesystem::path& model, const std::filesystem::path& output,
-                        const OptimizeOptions& options) {
-  Model loaded = load_model(model, {options.inputs, options.outputs});
-  std::error_code absent;
-  // Writing would say so too, but only after all the work.
-  if (output.has_parent_path() && !std::filesystem::is_directory(output.parent_path(), absent)) {
-    fail(ErrorKind::not_found, "{}: cannot write: its folder does not exist", output.native());
-  }
-  if (!loaded.onnx && std::filesystem::equivalent(model, output, absent)) {
-    fail("{}: only an ONNX model can be optimized in place; choose another name", output.native());
-  }
-  OptimizeReport report = options.end_to_end || !options.recipe.empty()
-                              ? optimizer::optimize_detector(loaded, model, options)
-                              : with_context(model.native(), [&] {
-                                  return optimizer::optimize_model(loaded, options);
-                                });
-  report.data_file = onnx::write_model(loaded, output);
-  return report;
-}
-
-}  // namespace boxwright
+}  // namespace boxwright::optimizer

@@ -6,8 +6,8 @@
 
 namespace boxwright::optimizer {
 
-/// Adds up the nodes of each operator, subgraphs included.
-void count_operators(const Graph& graph, std::map<std::string, int>& counts);
+/// The nodes of each operator, subgraphs included.
+std::map<std::string, int> count_operators(const Graph& graph);
 
 /// The graph that a reader of the file will get, but under the names that it has now: the file has
 /// its own, which verification could take for those of other values.

@@ -9,6 +9,7 @@
 
 #include "core/tensor.h"
 #include "graph/tensor_type.h"
+#include "rewrite/facts.h"
 
 namespace boxwright::optimizer {
 namespace {
@@ -24,9 +25,7 @@ constexpr double kRoundings = 8;
 constexpr size_t kMostPermutedAxes = 5;
 
 /// Doubles count as float32, in which ONNX stores attributes.
-double epsilon_of(DataType type) {
-  return type == DataType::float16 ? 0x1p-10 : type == DataType::bfloat16 ? 0x1p-7 : 0x1p-23;
-}
+double precision_of(DataType type) { return std::max(rewrite::epsilon_of(type), 0x1p-23); }
 
 Sample measure(Tensor tensor, double epsilon, double operand_peak) {
   Sample sample{.tensor = std::move(tensor), .epsilon = epsilon};
@@ -54,7 +53,7 @@ bool is_within_tolerance(const Tensor& got, const Tensor& want, double tolerance
 }  // namespace
 
 Sample Sample::of_input(Tensor tensor) {
-  const double epsilon = epsilon_of(tensor.type());
+  const double epsilon = precision_of(tensor.type());
   return measure(std::move(tensor), epsilon, 0);
 }
 
@@ -70,7 +69,7 @@ Sample Sample::of_result(Tensor tensor, std::span<const Sample* const> operands)
     overflowed = overflowed || operand->overflowed;
     from_finite = from_finite && operand->is_finite;
     if (operand->epsilon == 0) continue;
-    epsilon = std::max({epsilon, operand->epsilon, epsilon_of(tensor.type())});
+    epsilon = std::max({epsilon, operand->epsilon, precision_of(tensor.type())});
     if (is_floating(operand->tensor.type())) operand_peak = std::max(operand_peak, operand->peak);
   }
   Sample sample = measure(std::move(tensor), epsilon, operand_peak);

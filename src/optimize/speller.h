@@ -1,34 +1,30 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include <string_view>
 
 #include "core/error.h"
-#include "graph/graph.h"
+#include "ops/node_builder.h"
 
 namespace boxwright::optimizer {
 
 /// One node on its way to the target opset, and the means to put others in its place.
-class Speller {
+class Speller : public NodeBuilder {
  public:
   /// add() takes operators as this opset spells them.
   static constexpr int kWorkingOpset = 18;
 
-  Speller(Graph& graph, Node& node, int target) : graph_(graph), node_(node), target_(target) {}
+  Speller(Graph& graph, Node& node, int target)
+      : NodeBuilder(graph, kWorkingOpset, node.label(), &node), node_(node), target_(target) {}
 
-  Graph& graph() const { return graph_; }
   Node& node() const { return node_; }
   int target() const { return target_; }
 
-  /// Adds a standard node before this one, spelled for the target, and returns its result.
-  Value* add(const std::string& op_type, const std::vector<Value*>& inputs,
-             Attributes attributes = {}) const;
+  /// Adds a standard node before this one, inferred and spelled for the target.
+  Values add_node(Operation operation, const Values& inputs, size_t output_count) const override;
 
-  Value* constant(Tensor tensor) const { return graph_.add_constant(std::move(tensor)); }
-  Value* ints(const Ints& values) const;
   /// A scalar of the first input's element type.
   Value* scalar(double value) const;
-  void set_input(size_t index, Value* value) const { graph_.set_input(node_, index, value); }
+  void set_input(size_t index, Value* value) const { graph().set_input(node_, index, value); }
 
   /// These refuse the node if what they ask for is unknown.
   Value* input(size_t index) const;
@@ -41,7 +37,6 @@ class Speller {
   [[noreturn]] void refuse(std::string_view reason) const;
 
  private:
-  Graph& graph_;
   Node& node_;
   int target_;
 };

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/tensor.h"
+#include "graph/nodes.h"
 #include "heads/ssd/prior_box.h"
 #include "interpret/interpret.h"
 #include "ops/ssd.h"
@@ -14,45 +15,33 @@ namespace {
 
 /// Adds nodes and folds them at once, since no rewrite comes after us and fixed sizes make the
 /// priors constant.
-class SsdSpeller {
+class SsdSpeller : public Speller {
  public:
-  explicit SsdSpeller(const Speller& speller) : s_(speller) {}
+  explicit SsdSpeller(const Speller& speller) : Speller(speller) {}
 
-  Value* add(const std::string& op_type, const std::vector<Value*>& inputs,
-             Attributes attributes = {}) const {
-    Value* result = s_.add(op_type, inputs, std::move(attributes));
-    std::vector<const Tensor*> known;
-    for (const Value* input : result->producer()->inputs()) {
-      if (input != nullptr && input->constant() == nullptr) return result;
-      known.push_back(input != nullptr ? input->constant() : nullptr);
-    }
-    return s_.constant(evaluate(*result->producer(), known)[0]);
+  Values add_node(Operation operation, const Values& inputs, size_t output_count) const override {
+    Values results = Speller::add_node(std::move(operation), inputs, output_count);
+    const Node& last = *results[0]->producer();
+    if (const auto known = constant_inputs(last)) results[0] = constant(evaluate(last, *known)[0]);
+    return results;
   }
 
-  Value* ints(const Ints& values) const { return s_.ints(values); }
-  Value* integer(int64_t value) const { return s_.constant(make_scalar(value)); }
-  Value* real(float value) const { return s_.constant(make_scalar(value)); }
+  Value* integer(int64_t value) const { return constant(make_scalar(value)); }
   Value* reals(Shape shape, const Floats& values) const {
-    return s_.constant(make_tensor(std::move(shape), values));
+    return constant(make_tensor(std::move(shape), values));
   }
 
-  Value* shape(Value* x) const {
+  Value* dims_of(Value* x) const {
     return x->type.is_static() ? ints(*x->type.shape) : add("Shape", {x});
   }
-  Value* reshape(Value* x, const Ints& dims) const { return add("Reshape", {x, ints(dims)}); }
-  Value* gather(Value* x, int64_t axis, Value* indices) const {
-    return add("Gather", {x, indices}, {{"axis", axis}});
-  }
-  Value* concat(const std::vector<Value*>& parts, int64_t axis) const {
-    return add("Concat", parts, {{"axis", axis}});
-  }
-  Value* cast(Value* x, DataType type) const {
-    return add("Cast", {x}, {{"to", static_cast<int64_t>(type)}});
-  }
   Value* to_float(Value* x) const { return cast(x, DataType::float32); }
-  Value* count_to(Value* end) const { return add("Range", {real(0), end, real(1)}); }
-  Value* clip_to_image(Value* x) const { return add("Clip", {x, real(0), real(1)}); }
-  Value* filled(Value* dims, float value) const { return s_.add("Expand", {real(value), dims}); }
+  Value* count_to(Value* end) const { return add("Range", {number(0), end, number(1)}); }
+  Value* clip_to_image(Value* x) const { return add("Clip", {x, number(0), number(1)}); }
+
+  /// Never folded, since the result is large.
+  Value* filled(Value* dims, float value) const {
+    return Speller::add_node({"Expand"}, {number(value), dims}, 1)[0];
+  }
 
   /// The size of one axis, as a list of one.
   Value* size(Value* x, int64_t axis) const {
@@ -67,14 +56,8 @@ class SsdSpeller {
     Value* count = size(x, axis);
     if (limit >= 0)
       count = add("Where", {add("Less", {count, ints({limit})}), count, ints({limit})});
-    Operation operation{"TopK", s_.target(), {}, s_.node().label() + "/TopK"};
-    Node& node = *s_.graph().add_node(std::move(operation), std::array{x, count}, 2, &s_.node());
-    infer_types(node);
-    return node;
+    return *Speller::add_node({"TopK"}, {x, count}, 2)[0]->producer();
   }
-
- private:
-  const Speller& s_;
 };
 
 /// The two corners of boxes whose last axis has four coordinates.
@@ -102,9 +85,9 @@ Value* decode_boxes(const SsdSpeller& s, const ssd::DetectionOutputSpec& spec, V
     return s.add("Add", {s.add("Mul", {offsets, s.concat({size, size}, -1)}), prior});
   }
   const auto [shift, growth] = corners_of(s, offsets);
-  Value* prior_centre = s.add("Mul", {s.add("Add", {low, high}), s.real(0.5F)});
+  Value* prior_centre = s.add("Mul", {s.add("Add", {low, high}), s.number(0.5F)});
   Value* centre = s.add("Add", {s.add("Mul", {shift, size}), prior_centre});
-  Value* half = s.add("Mul", {s.add("Exp", {growth}), s.add("Mul", {size, s.real(0.5F)})});
+  Value* half = s.add("Mul", {s.add("Exp", {growth}), s.add("Mul", {size, s.number(0.5F)})});
   return s.concat({s.add("Sub", {centre, half}), s.add("Add", {centre, half})}, -1);
 }
 
@@ -160,13 +143,13 @@ Value* suppress_each_class(const SsdSpeller& s, const ssd::DetectionOutputSpec& 
 /// Those of `selected` that are among the best `limit` of their image.
 Value* best_of_each_image(const SsdSpeller& s, Value* selected, Value* scores, Value* images,
                           int64_t limit) {
-  Value* dims = s.shape(scores);
+  Value* dims = s.dims_of(scores);
   Value* survivors = s.add("ScatterND", {s.filled(dims, std::numeric_limits<float>::lowest()),
                                          selected, s.add("GatherND", {scores, selected})});
   Value* by_image = s.add("Reshape", {survivors, s.concat({images, s.ints({-1})}, 0)});
   Value* winners = s.best(by_image, 1, limit).output(1);
   Value* marks = s.add("ScatterElements",
-                       {s.filled(s.shape(by_image), 0), winners, s.filled(s.shape(winners), 1)},
+                       {s.filled(s.dims_of(by_image), 0), winners, s.filled(s.dims_of(winners), 1)},
                        {{"axis", int64_t{1}}});
   Value* is_marked = s.add("GatherND", {s.add("Reshape", {marks, dims}), selected});
   return s.add("Compress", {selected, s.cast(is_marked, DataType::boolean)},
@@ -176,7 +159,7 @@ Value* best_of_each_image(const SsdSpeller& s, Value* selected, Value* scores, V
 /// `rows`, or if there are none, a row for each image with its number and six times -1.
 Value* rows_or_placeholders(const SsdSpeller& s, Value* rows, Value* images) {
   Value* numbers = s.reshape(s.count_to(s.to_float(s.gather(images, 0, s.integer(0)))), {-1, 1});
-  Value* placeholders = s.add("Pad", {numbers, s.ints({0, 0, 0, 6}), s.real(-1)});
+  Value* placeholders = s.add("Pad", {numbers, s.ints({0, 0, 0, 6}), s.number(-1)});
   Value* count = s.size(rows, 0);
   Value* end = s.add("Where", {s.add("Greater", {count, s.ints({0})}), count, images});
   return s.add("Slice", {s.concat({rows, placeholders}, 0), s.ints({0}), end, s.ints({0})});
@@ -190,7 +173,7 @@ Value* define_prior_box(const Speller& speller) {
   const ssd::PriorBoxSpec spec = ops::prior_box_spec(speller.node().attributes);
   const std::vector<ssd::PriorShape> shapes = ssd::prior_shapes(spec, ssd::PriorRules::caffe);
   const bool states_image = spec.img_h != 0 && spec.img_w != 0;
-  const auto sizes_of = [&](Value* x) { return s.to_float(s.shape(x)); };
+  const auto sizes_of = [&](Value* x) { return s.to_float(s.dims_of(x)); };
   Value* grid = sizes_of(speller.input(0));
   Value* image = states_image ? s.to_float(s.ints({0, 0, spec.img_h, spec.img_w}))
                               : sizes_of(speller.input(1));
@@ -198,9 +181,9 @@ Value* define_prior_box(const Speller& speller) {
   // The centres along one axis, in the coordinates that `mask` picks.
   const auto centres = [&](int64_t axis, float given_step, const Ints& dims, const Floats& mask) {
     Value* cells = s.gather(grid, 0, s.integer(axis));
-    Value* step = given_step > 0 ? s.real(given_step)
+    Value* step = given_step > 0 ? s.number(given_step)
                                  : s.add("Div", {s.gather(image, 0, s.integer(axis)), cells});
-    Value* positions = s.reshape(s.add("Add", {s.count_to(cells), s.real(spec.offset)}), dims);
+    Value* positions = s.reshape(s.add("Add", {s.count_to(cells), s.number(spec.offset)}), dims);
     return s.add("Mul", {positions, s.add("Mul", {step, s.reals({4}, mask)})});
   };
   Value* y = centres(2, spec.step_h, {-1, 1, 1, 1}, {0, 1, 0, 1});
@@ -214,7 +197,7 @@ Value* define_prior_box(const Speller& speller) {
   if (spec.clip) boxes = s.clip_to_image(boxes);
 
   const Floats variance = spec.variance.empty() ? Floats{0.1F} : spec.variance;
-  Value* variances = s.add("Expand", {s.reals({std::ssize(variance)}, variance), s.shape(boxes)});
+  Value* variances = s.add("Expand", {s.reals({std::ssize(variance)}, variance), s.dims_of(boxes)});
   return speller.add("Reshape", {s.concat({boxes, variances}, 0), s.ints({1, 2, -1})});
 }
 

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "formats/unique_names.h"
+#include "graph/nodes.h"
 #include "optimize/compare.h"
 #include "optimize/trials.h"
 
@@ -18,26 +19,11 @@ namespace {
 /// graphs that the others did not get through, such as those that take a root or a threshold.
 constexpr std::array<Range, 3> kRanges{{{-1, 1}, {-16, 16}, {0.05, 1}}};
 
-/// Calls `visit` for each node of each subgraph of `graph`, at any depth.
-void for_each_inner_node(const Graph& graph, const std::function<void(const Node&)>& visit) {
-  for (const Node& node : graph.nodes()) {
-    for (const auto& [name, attribute] : node.attributes) {
-      const auto* subgraph = std::get_if<Subgraph>(&attribute);
-      if (subgraph == nullptr) continue;
-      for (const Node& inner : (*subgraph)->nodes()) visit(inner);
-      for_each_inner_node(**subgraph, visit);
-    }
-  }
-}
-
 std::string list_unknown_operators(const Graph& graph) {
   std::set<std::string> names;
-  const auto collect = [&](const Node& node) {
-    if (is_unknown(node))
-      names.insert(node.domain + (node.domain.empty() ? "" : ".") + node.op_type);
-  };
-  for (const Node& node : graph.nodes()) collect(node);
-  for_each_inner_node(graph, collect);
+  for_each_node(graph, [&](const Node& node) {
+    if (is_unknown(node)) names.insert(qualified_type(node));
+  });
   std::string list;
   for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
   return list;
@@ -73,9 +59,10 @@ std::optional<std::string> run_trial(const Graph& before, const Graph& after,
 void name_results(Graph& graph) {
   UniqueNames names;
   // Folding an If brings the names of its branch into the main graph.
-  for_each_inner_node(graph, [&](const Node& node) {
-    for (const Value* output : node.outputs()) names.reserve(output->name);
-  });
+  const auto reserve_results = [&](const Node& inner) {
+    for (const Value* output : inner.outputs()) names.reserve(output->name);
+  };
+  for (const Node& node : graph.nodes()) for_each_inner_node(node, reserve_results);
   for (Node& node : graph.nodes()) {
     for (Value* output : node.outputs()) {
       if (!output->name.empty()) output->name = names.claim(output->name);

@@ -1,11 +1,12 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <numeric>
 
 #include "core/tensor.h"
 #include "interpret/control_flow.h"
+#include "ops/dims.h"
 #include "ops/registry.h"
+#include "ops/words.h"
 #include "optimize/speller.h"
 
 // How the operators that we know changed from one opset to the next. Whole models only go up, so
@@ -13,15 +14,7 @@
 namespace boxwright::optimizer {
 namespace {
 
-/// Whether `word` is in a list that is separated by spaces.
-bool is_among(std::string_view word, std::string_view words) {
-  for (size_t at = 0; at < words.size();) {
-    const size_t end = std::min(words.find(' ', at), words.size());
-    if (words.substr(at, end - at) == word) return true;
-    at = end + 1;
-  }
-  return false;
-}
+using ops::is_among;
 
 struct Arrival {
   int opset;
@@ -83,8 +76,7 @@ Value* as_input(const Speller& s, const Move& move) {
   switch (move.form) {
     case Move::Form::one_int: return s.ints({attributes.get<int64_t>(move.attribute)});
     case Move::Form::floats: return s.constant(make_vector(attributes.get<Floats>(move.attribute)));
-    case Move::Form::one_float:
-      return s.constant(make_scalar(attributes.get<float>(move.attribute)));
+    case Move::Form::one_float: return s.number(attributes.get<float>(move.attribute));
     case Move::Form::element: return s.scalar(attributes.get<float>(move.attribute));
     default: return s.ints(attributes.get<Ints>(move.attribute));
   }
@@ -189,8 +181,7 @@ Value* change_softmax(const Speller& s) {
     Value* rows = s.add("Flatten", {s.input(0)}, {{"axis", given}});
     return s.add("Reshape", {s.add(node.op_type, {rows}), s.shape_value()});
   }
-  Ints swap(s.shape().size());
-  std::iota(swap.begin(), swap.end(), 0);
+  Ints swap = ops::first_integers(std::ssize(s.shape()));
   std::swap(swap[normalize_axis(given, swap.size())], swap.back());
   Value* y = s.add(node.op_type, {s.add("Transpose", {s.input(0)}, {{"perm", swap}})});
   return s.add("Transpose", {y}, {{"perm", swap}});
@@ -225,13 +216,12 @@ void drop_resize_axes(const Speller& s) {
   if (result && is_static(*result)) {
     s.set_input(3, s.ints(*result));
   } else {
-    Ints sources(s.shape().size());
-    std::iota(sources.begin(), sources.end(), 0);
+    Ints sources = ops::first_integers(std::ssize(s.shape()));
     int64_t next = std::ssize(sources);
     for (const int64_t axis : attributes.get<Ints>("axes")) {
       sources[normalize_axis(axis, sources.size())] = next++;
     }
-    Value* both = s.add("Concat", {s.shape_value(), s.input(3)}, {{"axis", int64_t{0}}});
+    Value* both = s.concat({s.shape_value(), s.input(3)});
     s.set_input(3, s.add("Gather", {both, s.ints(sources)}));
   }
   attributes.erase("axes");

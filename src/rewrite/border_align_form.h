@@ -1,22 +1,14 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
-
-#include "graph/graph.h"
+#include "ops/node_builder.h"
 
 // BorderAlign's standard form: what the optimizer and torch.onnx.export write, and what we
 // recognise. Exported files hold it, so a change to it loses them their fast kernel.
 namespace boxwright::rewrite {
 
-/// Adds a standard node and returns its result.
-using AddNode = std::function<Value*(const std::string& op_type, const std::vector<Value*>& inputs,
-                                     Attributes attributes)>;
-
 /// Spells BorderAlign in operators that mean the same in every opset from 11 on. `input` and
-/// `boxes` are both float32 or both float64. Constants go into `graph`.
-Value* spell_border_align(Graph& graph, const AddNode& add, Value* input, Value* boxes,
+/// `boxes` are both float32 or both float64.
+Value* spell_border_align(const NodeBuilder& builder, Value* input, Value* boxes,
                           int64_t pool_size);
 
 /// The form as a graph of its own, whose inputs are the map and the boxes. It has no types yet.

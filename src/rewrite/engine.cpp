@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "core/error.h"
+#include "graph/nodes.h"
 #include "interpret/interpret.h"
 
 namespace boxwright::rewrite {
@@ -26,8 +27,6 @@ size_t size_of(const Pattern& pattern) {
   for (const Pattern& operand : pattern.operands) size += size_of(operand);
   return size;
 }
-
-bool is_dead(const Node& node) { return std::ranges::all_of(node.outputs(), &Value::is_unused); }
 
 bool is_read_outside(const Value& value, const Match& match) {
   return value.is_graph_output() || std::ranges::any_of(value.uses(), [&](const Use& use) {
@@ -106,7 +105,7 @@ class Engine {
  public:
   Engine(Graph& graph, std::span<const Rule> rules, Job& job) : graph_(graph), job_(job) {
     for (const Rule& rule : rules) {
-      if (rule.helps_only_others && job.options.for_runtime) continue;
+      if (rule.is_only_for_saving && job.options.for_runtime) continue;
       for (const std::string& op_type : rule.pattern.symbol->op_types) {
         rules_by_root_[op_type].push_back(&rule);
       }
@@ -224,7 +223,7 @@ class Engine {
       for (const Value* input : computed) {
         Node* producer = input->producer();
         if (!seen.insert(producer).second) continue;
-        if (is_dead(*producer)) {
+        if (is_unused(*producer)) {
           dead.push_back(producer);
         } else {
           look_again_with_fewer_readers(*producer, *input);

@@ -88,6 +88,12 @@ std::optional<SliceLists> slice_lists_of(const Node& node) {
   return SliceLists{*starts, *ends, *axes, *steps};
 }
 
+Ints inverse_of(const Ints& permutation) {
+  Ints inverse(permutation.size());
+  for (int64_t k = 0; k < std::ssize(permutation); ++k) inverse[permutation[k]] = k;
+  return inverse;
+}
+
 bool fits_within(const std::optional<Shape>& operand, const std::optional<Shape>& shape) {
   if (!operand) return false;
   if (operand->empty()) return true;

@@ -37,6 +37,8 @@ struct SliceLists {
 /// Absent if a list is not constant or the rank is unknown.
 std::optional<SliceLists> slice_lists_of(const Node& node);
 
+Ints inverse_of(const Ints& permutation);
+
 /// Whether `operand` provably broadcasts to `shape` without enlarging it or raising its rank.
 bool fits_within(const std::optional<Shape>& operand, const std::optional<Shape>& shape);
 

@@ -16,8 +16,8 @@ class Match {
   const Tensor& operator[](const Const& constant) const;
   const Node& operator[](const Op& op) const;
 
-  /// The value itself, or a node's result. Null if omitted or not in the pattern.
-  Value* find(const Symbol* symbol) const;
+  /// For a constant that a replacement reads as it is.
+  Value* value_of(const Const& constant) const { return find(constant.symbol.get()); }
   bool has(const Leaf& leaf) const { return find(leaf.symbol.get()) != nullptr; }
   /// Whether the value matched an exactly().
   bool is_number(const Value* value) const;
@@ -26,6 +26,10 @@ class Match {
   Node& root() const { return *nodes_.front(); }
   /// All matched nodes, the root first.
   const std::vector<Node*>& nodes() const { return nodes_; }
+
+ protected:
+  /// The value itself, or a node's result. Null if omitted or not in the pattern.
+  Value* find(const Symbol* symbol) const;
 
  private:
   friend class Matcher;

@@ -1,8 +1,8 @@
 #include "rewrite/rewrite.h"
 
 #include "core/error.h"
+#include "interpret/control_flow.h"
 #include "rewrite/engine.h"
-#include "rewrite/facts.h"
 #include "rewrite/passes/passes.h"
 #include "rewrite/rules/rules.h"
 
@@ -75,7 +75,7 @@ void simplify_graph(Graph& graph, Scope scope, Job& job) {
     if (job.report.history.size() == firings) break;
   }
   for (Node& node : graph.nodes()) {
-    if (is_any_of(node, {"If", "Loop"}) && is_supported(node)) simplify_bodies(node, job);
+    if (is_control_flow(node) && is_supported(node)) simplify_bodies(node, job);
   }
   if (job.options.explain) {
     explain_prelus(graph, job);

@@ -38,7 +38,7 @@ Rule& Rule::where(Condition holds, Example mismatch) {
 }
 
 Rule& Rule::only_for_saving() {
-  helps_only_others = true;
+  is_only_for_saving = true;
   return *this;
 }
 

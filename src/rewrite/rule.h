@@ -49,7 +49,7 @@ struct Rule {
   Replacement replacement;
   std::vector<Example> examples;
   bool allows_other_readers = false;
-  bool helps_only_others = false;
+  bool is_only_for_saving = false;
 
   Rule& match(Pattern left_side);
   /// Narrows the pattern. It is tried before the guards, and a failure is no near miss.

@@ -36,7 +36,7 @@ Tops lower_prior_box(const Layer& layer) {
   } else {
     spec.step_h = spec.step_w = options.real("step", 0);
   }
-  return layer.add_node(ops::prior_box_operation(spec), layer.bottoms)->output();
+  return layer.add_node(ops::prior_box_operation(spec), layer.bottoms, 1)[0];
 }
 
 Tops lower_detection_output(const Layer& layer) {
@@ -64,7 +64,7 @@ Tops lower_detection_output(const Layer& layer) {
   spec.nms_threshold = nms.real("nms_threshold", spec.nms_threshold);
   spec.top_k = std::max<int64_t>(nms.integer("top_k", -1), -1);
   spec.eta = nms.real("eta", spec.eta);
-  return layer.add_node(ops::detection_output_operation(spec), inputs)->output();
+  return layer.add_node(ops::detection_output_operation(spec), inputs, 1)[0];
 }
 
 }  // namespace

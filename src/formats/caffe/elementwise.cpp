@@ -13,12 +13,12 @@ Tops lower_relu(const Layer& layer) {
 }
 
 Tops lower_relu6(const Layer& layer) {
-  return layer.add("Clip", {layer.x(), layer.scalar(0), layer.scalar(6)});
+  return layer.add("Clip", {layer.x(), layer.number(0), layer.number(6)});
 }
 
 Tops lower_clip(const Layer& layer) {
-  return layer.add("Clip", {layer.x(), layer.scalar(layer.options.real("min", {})),
-                            layer.scalar(layer.options.real("max", {}))});
+  return layer.add("Clip", {layer.x(), layer.number(layer.options.real("min", {})),
+                            layer.number(layer.options.real("max", {}))});
 }
 
 Tops lower_prelu(const Layer& layer) {
@@ -39,7 +39,7 @@ Tops lower_swish(const Layer& layer) {
 
 Tops lower_threshold(const Layer& layer) {
   Value* above =
-      layer.add("Greater", {layer.x(), layer.scalar(layer.options.real("threshold", 0))});
+      layer.add("Greater", {layer.x(), layer.number(layer.options.real("threshold", 0))});
   return layer.add("Cast", {above}, {{"to", static_cast<int64_t>(DataType::float32)}});
 }
 
@@ -63,7 +63,7 @@ float log_of_base(const Layer& layer) {
 Tops lower_power(const Layer& layer) {
   const float power = layer.options.real("power", 1);
   Value* base = scaled_and_shifted(layer);
-  return power == 1 ? base : layer.add("Pow", {base, layer.scalar(power)});
+  return power == 1 ? base : layer.add("Pow", {base, layer.number(power)});
 }
 
 Tops lower_exp(const Layer& layer) {

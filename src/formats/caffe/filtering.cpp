@@ -94,7 +94,7 @@ Tops lower_inner_product(const Layer& layer) {
 
 Value* pad_image(const Layer& layer, Value* image, const Ints& begin, const Ints& end, float fill) {
   Value* pads = layer.ints({0, 0, begin[0], begin[1], 0, 0, end[0], end[1]});
-  return layer.add("Pad", {image, pads, layer.scalar(fill)});
+  return layer.add("Pad", {image, pads, layer.number(fill)});
 }
 
 /// Rounding up is spelled as more padding at the end. Unlike ONNX's ceil_mode, that means the same

@@ -19,21 +19,16 @@ int64_t Layer::axis(std::string_view option, int64_t fallback) const {
   return static_cast<int64_t>(normalize_axis(options.integer(option, fallback), shape().size()));
 }
 
-Node* Layer::add_node(Operation operation, const Values& inputs, size_t output_count) const {
-  operation.name = name + "/" + operation.op_type;
-  Node* node = graph.add_node(std::move(operation), inputs, output_count);
-  const ops::Types types = ops::infer(*ops::find_operator(*node), ops::Call(*node));
-  for (size_t i = 0; i < output_count; ++i) node->output(i)->type = types[i];
-  return node;
-}
-
-Value* Layer::add(const std::string& op_type, const Values& inputs, Attributes attributes) const {
-  return add_node({op_type, kLoweredOpset, std::move(attributes)}, inputs)->output();
+Values Layer::add_node(Operation operation, const Values& inputs, size_t output_count) const {
+  const Node& node = insert(std::move(operation), inputs, output_count);
+  const ops::Types types = ops::infer(*ops::find_operator(node), ops::Call(node));
+  for (size_t i = 0; i < output_count; ++i) node.output(i)->type = types[i];
+  return node.outputs();
 }
 
 Value* Layer::affine(Value* value, float scale, float shift) const {
-  if (scale != 1) value = add("Mul", {value, scalar(scale)});
-  return shift != 0 ? add("Add", {value, scalar(shift)}) : value;
+  if (scale != 1) value = add("Mul", {value, number(scale)});
+  return shift != 0 ? add("Add", {value, number(shift)}) : value;
 }
 
 Value* Layer::along(int64_t first_axis, const Tensor& tensor) const {

@@ -8,7 +8,7 @@
 #include "core/error.h"
 #include "core/tensor.h"
 #include "formats/caffe/text.h"
-#include "graph/graph.h"
+#include "ops/node_builder.h"
 
 // Spells Caffe's layers with ONNX's operators. While that happens every value has the shape that it
 // takes for the declared input, so that mistakes are found where Caffe finds them. The nodes must
@@ -17,18 +17,17 @@ namespace boxwright::caffe {
 
 inline constexpr int kLoweredOpset = 18;
 
-using Values = std::vector<Value*>;
-
 inline const Shape& shape_of(const Value* value) { return *value->type.shape; }
 
 /// One layer, and the graph that receives its nodes.
-struct Layer {
-  Graph& graph;
-  std::string name;
+struct Layer : NodeBuilder {
+  Layer(Graph& graph, std::string name, const TextField& block, size_t tops)
+      : NodeBuilder(graph, kLoweredOpset, std::move(name)), options(block), top_count(tops) {}
+
   /// Its own block, such as convolution_param.
   const TextField& options;
   Values bottoms;
-  size_t top_count = 1;
+  size_t top_count;
   /// Whether it is told to behave as in training.
   bool is_training = false;
   /// Gives its learned blobs, which must be as many as these shapes and have them.
@@ -44,13 +43,8 @@ struct Layer {
   /// An option that names an axis of the first bottom, counted from the front.
   int64_t axis(std::string_view option, int64_t fallback) const;
 
-  /// Adds a node and infers its results.
-  Node* add_node(Operation operation, const Values& inputs, size_t output_count = 1) const;
-  Value* add(const std::string& op_type, const Values& inputs, Attributes attributes = {}) const;
-
-  Value* constant(Tensor tensor) const { return graph.add_constant(std::move(tensor)); }
-  Value* scalar(float value) const { return constant(make_scalar(value)); }
-  Value* ints(const Ints& values) const { return constant(make_vector(values)); }
+  /// Also infers its results. An error names no node, since the file has only the layer.
+  Values add_node(Operation operation, const Values& inputs, size_t output_count) const override;
 
   /// value * scale + shift, without the steps that change nothing.
   Value* affine(Value* value, float scale, float shift) const;

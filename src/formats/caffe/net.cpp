@@ -148,7 +148,7 @@ class NetImporter {
     }
     // Each of its nodes gets a copy of the name.
     meter_.charge(name.size() * (bottoms.size() + tops.size()) * 2);
-    Layer layer{graph(), name, text.block(type.options), {}, tops.size()};
+    Layer layer(graph(), name, text.block(type.options), tops.size());
     for (const std::string& bottom : bottoms) layer.bottoms.push_back(read(bottom));
     layer.is_training = text.choice("phase", {"TRAIN", "TEST"}, "TEST") == "TRAIN";
     layer.weights = [&](const std::vector<Shape>& shapes) { return weights_of(text, shapes); };

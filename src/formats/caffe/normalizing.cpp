@@ -88,7 +88,7 @@ Tops lower_lrn(const Layer& layer) {
                            {"pads", Ints(4, size / 2)},
                            {"count_include_pad", int64_t{1}}});
   // Caffe has no use for k here.
-  Value* factor = layer.add("Pow", {layer.affine(mean, alpha, 1), layer.scalar(-beta)});
+  Value* factor = layer.add("Pow", {layer.affine(mean, alpha, 1), layer.number(-beta)});
   return layer.add("Mul", {layer.x(), factor});
 }
 

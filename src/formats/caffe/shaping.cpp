@@ -78,7 +78,7 @@ Tops lower_slice(const Layer& layer) {
   if (ends.empty()) {
     if (count == 0 || size % count != 0) fail("{} tops cannot share {} evenly", count, size);
     const Attributes attributes{{"axis", axis}, {"num_outputs", count}};
-    return layer.add_node({"Split", kLoweredOpset, attributes}, {layer.x()}, count)->outputs();
+    return layer.add_node({"Split", kLoweredOpset, attributes}, {layer.x()}, count);
   }
   if (std::ranges::adjacent_find(ends, std::greater_equal{}) != ends.end() || ends.back() >= size) {
     fail("slice_point is {}, but must rise and stay below {}", ops::format_list(ends), size);

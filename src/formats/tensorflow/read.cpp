@@ -164,7 +164,7 @@ class Importer {
       Site site{builder_};
       for (const TensorName& input : live) site.inputs.push_back(value_of(input));
       if (std::ranges::count(site.inputs, nullptr) > 0) return {};
-      builder_.scope = node.name;
+      builder_.set_scope(std::string(node.name));
       Values results = lower(node, site);
       for (size_t i = 0; i < results.size(); ++i) {
         if (results[i]) results[i] = builder_.named(results[i], TensorName{node.name, i}.text());

@@ -12,7 +12,6 @@ namespace {
 using tensorflow::Builder;
 using tensorflow::known_dim;
 using tensorflow::Results;
-using tensorflow::Values;
 
 constexpr std::string_view kPostProcess = "TFLite_Detection_PostProcess";
 
@@ -118,7 +117,8 @@ Results lower_strided_slice(Site& s) {
 Results lower_gelu(Site& s) {
   const Attributes attributes{
       {"approximate", s.attributes.get<std::string>("approximate", "none")}};
-  return s.builder.add({.op_type = "Gelu", .opset = 20, .attributes = attributes}, {s.input(0)}, 1);
+  return s.builder.add_node({.op_type = "Gelu", .opset = 20, .attributes = attributes},
+                            {s.input(0)}, 1);
 }
 
 /// The importer quantizes and dequantizes around every operator, which leaves only float16.

@@ -24,6 +24,6 @@ bool is_supported(const schema::OperatorCode& code);
 bool ignores_quantization(const schema::OperatorCode& code);
 
 /// Adds the nodes of a supported operator.
-tensorflow::Values lower(const schema::OperatorCode& code, Site& site);
+Values lower(const schema::OperatorCode& code, Site& site);
 
 }  // namespace boxwright::tflite

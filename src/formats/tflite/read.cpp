@@ -131,7 +131,7 @@ class Importer {
 
   void add_operator(const schema::Operator& op) {
     const bool takes_integers = ignores_quantization(code_of(op));
-    builder_.scope = label_of(op);
+    builder_.set_scope(label_of(op));
     Site site{{builder_}, op};
     for (const int64_t index : copy_of(op.inputs())) {
       site.declarations.push_back(index == kOmitted ? nullptr : &tensor_at(index));
@@ -143,7 +143,7 @@ class Importer {
     for (const int64_t index : outputs) {
       site.result_types.push_back(data_type_of(tensor_at(index).type()));
     }
-    const tensorflow::Values results = lower(code_of(op), site);
+    const Values results = lower(code_of(op), site);
     if (results.size() != outputs.size()) {
       fail("expected {} output(s), got {}", results.size(), outputs.size());
     }

@@ -8,8 +8,8 @@
 
 #include "core/error.h"
 #include "core/tensor.h"
+#include "heads/dense.h"
 #include "heads/nms.h"
-#include "heads/ssd/dense.h"
 #include "heads/ssd/kept_boxes.h"
 #include "heads/ssd/loops.h"
 

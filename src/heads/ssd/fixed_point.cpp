@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/error.h"
-#include "heads/ssd/dense.h"
+#include "heads/dense.h"
 #include "heads/ssd/kept_boxes.h"
 #include "heads/ssd/layered_head.h"
 #include "heads/ssd/loops.h"

@@ -5,7 +5,7 @@
 #include "core/error.h"
 #include "core/limits.h"
 #include "core/strided.h"
-#include "heads/ssd/dense.h"
+#include "heads/dense.h"
 #include "heads/ssd/loops.h"
 
 namespace boxwright::ssd {
@@ -86,9 +86,8 @@ std::vector<LayeredHead::Grid> LayeredHead::grids_of(std::span<const Shape> shap
   }
   if (priors > (INT32_MAX - kMostLanes) / spec_.class_count) {
     fail(ErrorKind::unsupported,
-         "there are {} priors of {} classes; fewer than 2^31 scores are "
-         "supported",
-         priors, spec_.class_count);
+         "there are {} priors of {} classes; fewer than 2^31 scores are supported", priors,
+         spec_.class_count);
   }
   check_layer_order(spec_.layers, grids);
   return grids;

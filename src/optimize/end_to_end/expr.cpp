@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "core/tensor.h"
+#include "graph/nodes.h"
 #include "interpret/interpret.h"
 
 namespace boxwright::optimizer::end_to_end {
@@ -20,16 +19,13 @@ Expr Builder::scalar(double value, DataType type) {
 Expr Builder::add(const std::string& op_type, const std::vector<Expr>& inputs,
                   Attributes attributes, size_t output_count) {
   std::vector<Value*> values;
-  std::vector<const Tensor*> constants;
-  for (const Expr& input : inputs) {
-    values.push_back(input.value);
-    if (input.value->constant() != nullptr) constants.push_back(input.value->constant());
-  }
+  values.reserve(inputs.size());
+  for (const Expr& input : inputs) values.push_back(input.value);
   const std::string name = fmt::format("{}/{}_{}", scope_, op_type, count_++);
   Node& node = *graph_.add_node({op_type, kOpset, std::move(attributes), name}, values,
                                 output_count, before_);
   infer_types(node);
-  if (constants.size() == inputs.size()) return constant(evaluate(node, constants).back());
+  if (const auto known = constant_inputs(node)) return constant(evaluate(node, *known).back());
   node.outputs().back()->name = name;
   return of(node.outputs().back());
 }

@@ -166,10 +166,4 @@ std::optional<Move> plan_move(const Node& node, const Ints& p) {
   return MovePlanner(node, p).plan();
 }
 
-Ints inverse_of(const Ints& permutation) {
-  Ints inverse(permutation.size());
-  for (int64_t k = 0; k < std::ssize(permutation); ++k) inverse[permutation[k]] = k;
-  return inverse;
-}
-
 }  // namespace boxwright::rewrite

@@ -23,6 +23,4 @@ struct Move {
 /// Absent if the node depends on its layout, or does not have p's rank.
 std::optional<Move> plan_move(const Node& node, const Ints& p);
 
-Ints inverse_of(const Ints& permutation);
-
 }  // namespace boxwright::rewrite

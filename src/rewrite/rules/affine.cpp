@@ -103,7 +103,7 @@ Value* absorb(Rewriter& r, const Layer& layer, const std::vector<Affine>& maps) 
   for (size_t i = 0; i < maps.size(); ++i) bias[i] = maps[i].scale * beta * bias[i] + maps[i].shift;
 
   const bool scales = std::ranges::any_of(maps, [](const Affine& map) { return map.scale != 1; });
-  Value* weights = scales ? r.add(scale_weights(w, layout, maps)) : r.find(layer.w.symbol.get());
+  Value* weights = scales ? r.add(scale_weights(w, layout, maps)) : r.value_of(layer.w);
   return r.add(std::move(operation),
                {r[layer.x], weights, r.add(convert(make_vector(bias), w.type()))});
 }

@@ -214,9 +214,8 @@ Rule rearrange_before_cast() {
   return Rule{"rearrange-before-cast"}
       .match(move(cast(w), optional(list)))
       .where(is_fixed, {move.as("Reshape"), list.like({2}, DataType::int64)})
-      .rewrite([=](Rewriter& r) {
-        return r.add(r[cast], {r.add(r[move], {r.find(w.symbol.get()), r[list]})});
-      })
+      .rewrite(
+          [=](Rewriter& r) { return r.add(r[cast], {r.add(r[move], {r.value_of(w), r[list]})}); })
       .example({w.like({2, 3}, DataType::float16), move.as("Transpose"),
                 cast.with({{"to", static_cast<int64_t>(DataType::float32)}})});
 }

@@ -88,8 +88,7 @@ Rule fold_add_into_layer_norm() {
       .when(is_bias, "the constant is not one value per feature", {beta.like({4, 1})})
       .rewrite([=](Rewriter& r) {
         const Shape features = dims_from(*r[x], r[norm].attributes.get<int64_t>("axis", -1));
-        return r.add(r[norm],
-                     {r[x], r.find(gamma.symbol.get()), r.add(r[beta].reshaped(features))});
+        return r.add(r[norm], {r[x], r.value_of(gamma), r.add(r[beta].reshaped(features))});
       })
       .example({x.like({2, 4, 4}), gamma.like({4}), beta.like({1, 1, 4})});
 }

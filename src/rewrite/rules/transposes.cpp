@@ -2,6 +2,7 @@
 
 #include "ops/arrays.h"
 #include "ops/parameters.h"
+#include "rewrite/facts.h"
 #include "rewrite/rules/rules.h"
 
 namespace boxwright::rewrite {
@@ -62,11 +63,10 @@ Rule fold_transpose_into_weights() {
            ops::product_of(features(m)) == m[w].shape()[feature_axis(m)];
   };
   const auto reorder = [=](Rewriter& r) {
-    const Shape shape = features(r);
-    const Ints permutation = ops::permutation_of(r[transpose]);
-    Ints back(shape.size());
-    for (int64_t k = 0; k < std::ssize(back); ++k) back[permutation[k + 1] - 1] = k;
+    Shape shape = *r[transpose].output()->type.shape;
+    shape[0] = 1;
     const Tensor positions = make_tensor(shape, ops::first_integers(element_count(shape)));
+    const Ints back = inverse_of(ops::permutation_of(r[transpose]));
     const Ints order = to_vector<int64_t>(ops::transposed(positions, back));
     Value* rows = r.add({"Flatten", 0, {}, r[flatten].name}, {r[x]});
     return r.add(r[product], {rows, r.add(ops::take(r[w], feature_axis(r), order)), r[bias]});

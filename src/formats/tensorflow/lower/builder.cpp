@@ -4,6 +4,7 @@
 
 #include "core/limits.h"
 #include "core/tensor.h"
+#include "graph/nodes.h"
 #include "interpret/interpret.h"
 
 namespace boxwright::tensorflow {
@@ -18,11 +19,9 @@ bool is_small(const Value* value) {
 
 }  // namespace
 
-Values Builder::add(Operation operation, const Values& inputs, size_t output_count) {
-  limits::kGraphNodes.check(graph_.nodes().size() + output_count, "the graph");
-  operation.opset = std::max(operation.opset, kLoweredOpset);
-  operation.name = scope + "/" + operation.op_type;
-  Node& node = *graph_.add_node(std::move(operation), inputs, output_count);
+Values Builder::add_node(Operation operation, const Values& inputs, size_t output_count) const {
+  limits::kGraphNodes.check(graph().nodes().size() + output_count, "the graph");
+  Node& node = insert(std::move(operation), inputs, output_count);
   infer_types(node);
   Values results = node.outputs();
   const std::vector<Tensor> determined = determined_results(node);
@@ -30,23 +29,16 @@ Values Builder::add(Operation operation, const Values& inputs, size_t output_cou
   return results;
 }
 
-Value* Builder::add(const std::string& op_type, const Values& inputs, Attributes attributes) {
-  return add({.op_type = op_type, .attributes = std::move(attributes)}, inputs, 1)[0];
-}
-
-std::vector<Tensor> Builder::determined_results(const Node& node) {
+std::vector<Tensor> Builder::determined_results(const Node& node) const {
   if (node.is("QuantizeLinear") || node.is("DequantizeLinear")) return {};
-  std::vector<const Tensor*> inputs;
-  for (const Value* input : node.inputs()) {
-    if (input != nullptr && input->constant() == nullptr) {
-      const std::optional<Tensor> list = lists_.visit(node);
-      return list ? std::vector{*list} : std::vector<Tensor>{};
-    }
-    inputs.push_back(input != nullptr ? input->constant() : nullptr);
+  const auto inputs = constant_inputs(node);
+  if (!inputs) {
+    const std::optional<Tensor> list = lists_.visit(node);
+    return list ? std::vector{*list} : std::vector<Tensor>{};
   }
-  if (node.is("Identity")) return {*inputs[0]};
+  if (node.is("Identity")) return {*inputs->front()};
   if (!std::ranges::all_of(node.outputs(), is_small)) return {};
-  return evaluate(node, inputs);
+  return evaluate(node, *inputs);
 }
 
 Value* Builder::named(Value* value, const std::string& name) {
@@ -55,22 +47,8 @@ Value* Builder::named(Value* value, const std::string& name) {
   return value;
 }
 
-Value* Builder::ints(const Ints& values) { return constant(make_vector(values)); }
-
-Value* Builder::scalar(const Value* like, double number) {
-  return constant(convert(make_scalar(number), like->type.element));
-}
-
-Value* Builder::cast(Value* x, DataType type) {
-  return x->type.element == type ? x : add("Cast", {x}, {{"to", static_cast<int64_t>(type)}});
-}
-
 Value* Builder::clip(Value* x, double low, double high) {
   return add("Clip", {x, scalar(x, low), scalar(x, high)});
-}
-
-Value* Builder::concat(const Values& parts, int64_t axis) {
-  return add("Concat", parts, {{"axis", axis}});
 }
 
 Value* Builder::slice(Value* x, int64_t axis, int64_t start, int64_t end, int64_t step) {

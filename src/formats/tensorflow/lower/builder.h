@@ -6,17 +6,15 @@
 
 #include "formats/hints.h"
 #include "formats/tensorflow/lower/lists.h"
-#include "graph/graph.h"
+#include "ops/node_builder.h"
 
 namespace boxwright::tensorflow {
 
 inline constexpr int kLoweredOpset = 18;
 
-using Values = std::vector<Value*>;
-
 /// Appends ONNX nodes to a graph. Each result comes with its type, and as a constant if it is small
 /// and already determined. The nodes that this leaves unused stay until Graph::remove_unused().
-class Builder {
+class Builder : public NodeBuilder {
  public:
   /// What a SpaceToBatchND was given.
   struct Batching {
@@ -25,10 +23,8 @@ class Builder {
     Value* paddings;
   };
 
-  explicit Builder(Graph& graph) : graph_(graph) {}
+  explicit Builder(Graph& graph) : NodeBuilder(graph, kLoweredOpset) {}
 
-  /// New nodes are named after it.
-  std::string scope;
   /// By the result of each SpaceToBatchND so far.
   std::unordered_map<const Value*, Batching> batchings;
   std::vector<DetectorHints::PostProcess> post_processes;
@@ -38,21 +34,15 @@ class Builder {
     return post_processes.size() == 1 ? std::optional(post_processes[0]) : std::nullopt;
   }
 
-  Values add(Operation operation, const Values& inputs, size_t output_count);
-  Value* add(const std::string& op_type, const Values& inputs, Attributes attributes = {});
+  Values add_node(Operation operation, const Values& inputs, size_t output_count) const override;
 
   /// The value under this name: itself, or a copy if it has a name already.
   Value* named(Value* value, const std::string& name);
 
-  Value* constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
-  Value* ints(const Ints& values);
   /// A scalar with the element type of `like`.
-  Value* scalar(const Value* like, double number);
+  Value* scalar(const Value* like, double value) { return number(value, like->type.element); }
 
-  Value* cast(Value* x, DataType type);
   Value* clip(Value* x, double low, double high);
-  Value* concat(const Values& parts, int64_t axis = 0);
-  Value* reshape(Value* x, const Ints& shape) { return add("Reshape", {x, ints(shape)}); }
   Value* slice(Value* x, int64_t axis, int64_t start, int64_t end, int64_t step = 1);
   Value* squeeze(Value* x, const Ints& axes) { return add("Squeeze", {x, ints(axes)}); }
   Value* unsqueeze(Value* x, const Ints& axes) { return add("Unsqueeze", {x, ints(axes)}); }
@@ -70,10 +60,9 @@ class Builder {
   }
 
  private:
-  std::vector<Tensor> determined_results(const Node& node);
+  std::vector<Tensor> determined_results(const Node& node) const;
 
-  Graph& graph_;
-  ListTracker lists_;
+  mutable ListTracker lists_;
 };
 
 /// kUnknownDim unless the value is known to have that axis, and its length. -1 is the last.

@@ -21,8 +21,8 @@ class PostProcess {
         classes_(positive("num_classes", 0)),
         conf_(real("nms_score_threshold")),
         iou_(real("nms_iou_threshold")),
-        boxes_(b_.named(decode_boxes(), b_.scope + "/boxes")),
-        scores_(b_.named(class_scores(), b_.scope + "/scores")) {
+        boxes_(b_.named(decode_boxes(), b_.scope() + "/boxes")),
+        scores_(b_.named(class_scores(), b_.scope() + "/scores")) {
     if (iou_ <= 0 || iou_ > 1) fail("nms_iou_threshold is {}, but must be above 0, up to 1", iou_);
     checked_byte_size(DataType::float32, Shape{max_det_, per_box_, 4});
   }
@@ -103,7 +103,7 @@ class PostProcess {
   }
 
   Values top(Value* scores, int64_t count) const {
-    return b_.add({.op_type = "TopK"}, {scores, b_.ints({count})}, 2);
+    return b_.add_node({.op_type = "TopK"}, {scores, b_.ints({count})}, 2);
   }
 
   Rows select_by_best_class() const {

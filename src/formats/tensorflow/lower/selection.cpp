@@ -7,7 +7,7 @@ namespace {
 
 Results lower_top_k(const Site& s) {
   Builder& b = s.builder;
-  Values top = b.add({.op_type = "TopK"}, {s.input(0), b.reshape(s.sizes(1), {1})}, 2);
+  Values top = b.add_node({.op_type = "TopK"}, {s.input(0), b.reshape(s.sizes(1), {1})}, 2);
   top[1] = b.cast(top[1], s.type("index_type", DataType::int32));
   return top;
 }
@@ -77,7 +77,7 @@ Results lower_combined_suppression(const Site& s) {
   Value* is_own = b.add("Equal", {b.unsqueeze(images, {1}), b.squeeze(columns(rows, {0}), {1})});
   Value* none = b.scalar(scores, -std::numeric_limits<double>::infinity());
   Value* offered = b.add("Where", {is_own, b.add("GatherND", {scores, rows}), none});
-  const Values best = b.add({.op_type = "TopK"}, {offered, total}, 2);
+  const Values best = b.add_node({.op_type = "TopK"}, {offered, total}, 2);
 
   Value* chosen = b.add("Gather", {rows, best[1]});
   Value* corners = b.add("GatherND", {boxes, columns(chosen, {0, 2})});

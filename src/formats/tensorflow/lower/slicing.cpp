@@ -121,8 +121,8 @@ Values split_evenly(Builder& b, Value* x, int64_t axis, int64_t count) {
   if (count < 1 || (dim != kUnknownDim && dim % count != 0)) {
     fail("axis {} cannot be split into {} equal parts", axis, count);
   }
-  return b.add({.op_type = "Split", .attributes = {{"axis", axis}, {"num_outputs", count}}}, {x},
-               count);
+  return b.add_node({.op_type = "Split", .attributes = {{"axis", axis}, {"num_outputs", count}}},
+                    {x}, count);
 }
 
 Results lower_split(const Site& s) {
@@ -144,7 +144,8 @@ Results lower_split_v(const Site& s) {
       std::ranges::count(is_open->constant()->values<bool>(), true)) {
     sizes = b.add("Where", {is_open, rest, sizes});
   }
-  return b.add({.op_type = "Split", .attributes = {{"axis", axis}}}, {s.input(0), sizes}, count);
+  return b.add_node({.op_type = "Split", .attributes = {{"axis", axis}}}, {s.input(0), sizes},
+                    count);
 }
 
 Results lower_unpack(const Site& s) {

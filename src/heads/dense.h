@@ -5,7 +5,7 @@
 #include "core/error.h"
 #include "core/tensor.h"
 
-namespace boxwright::ssd {
+namespace boxwright {
 
 /// A view's elements as row-major T, which are a copy only if they have to be.
 template <class T>
@@ -35,4 +35,4 @@ inline Dense<float> dense_floats(const TensorView& view, std::string_view name) 
   return Dense<float>(view);
 }
 
-}  // namespace boxwright::ssd
+}  // namespace boxwright
