@@ -67,6 +67,9 @@ Tensor::Tensor(DataType type, Shape shape, std::shared_ptr<void> data)
 
 Tensor Tensor::copy_of(const TensorView& view) {
   Tensor tensor(view.type, view.shape);
+  if (view.data == nullptr && tensor.size() != 0) {
+    fail("a view of shape {} has no data", format_shape(view.shape));
+  }
   const Strides dense = row_major_strides(view.shape);
   const Strides& strides = view.strides.empty() ? dense : view.strides;
   if (strides.size() != dense.size()) {

@@ -14,6 +14,7 @@ struct PriorBox {
     spec.grid_h = map[2];
     spec.grid_w = map[3];
     if (spec.img_h == 0 || spec.img_w == 0) {
+      if (!call.has(1)) fail("it needs img_h and img_w, or the image as input 1");
       const Shape image = call.shape_of_rank(1, 4, "the image");
       spec.img_h = image[2];
       spec.img_w = image[3];
@@ -82,6 +83,9 @@ ssd::PriorBoxSpec prior_box_spec(const Attributes& attributes) {
   ssd::PriorBoxSpec spec;
   spec.img_h = attributes.get<int64_t>("img_h", 0);
   spec.img_w = attributes.get<int64_t>("img_w", 0);
+  if (spec.img_h < 0 || spec.img_w < 0) {
+    fail("img_h and img_w are {} and {}, but must not be negative", spec.img_h, spec.img_w);
+  }
   spec.min_size = attributes.get<Floats>("min_size");
   spec.max_size = attributes.get<Floats>("max_size", {});
   spec.aspect_ratio = attributes.get<Floats>("aspect_ratio", {});

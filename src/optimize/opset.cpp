@@ -1,7 +1,12 @@
 #include "optimize/opset.h"
 
+#include <algorithm>
+#include <array>
+
 #include "core/tensor.h"
 #include "interpret/interpret.h"
+#include "ops/operator.h"
+#include "ops/words.h"
 #include "optimize/speller.h"
 
 namespace boxwright::optimizer {
@@ -34,7 +39,35 @@ Subgraph convert_subgraph(const Graph& subgraph, const Node& owner, int target) 
   return std::make_shared<const Graph>(std::move(graph));
 }
 
+/// Element types that an operator's first input could not have at first.
+struct Widening {
+  std::string_view op_types;
+  ops::TypeSet types;
+  int opset;
+};
+
+constexpr ops::TypeSet kNarrowInteger =
+    ops::set_of(DataType::int8, DataType::uint8, DataType::int16, DataType::uint16);
+
+constexpr auto kWidenings = std::to_array<Widening>({
+    {"Gemm Greater Less MatMul PRelu", ops::kInteger, 9},
+    {"Equal", ops::kFloat | kNarrowInteger, 11},
+    {"Pad TopK", ops::kInteger, 11},
+    {"Clip Max MaxPool Min Pow", ops::kInteger, 12},
+    {"ReduceMax ReduceMin", kNarrowInteger, 12},
+    {"Pad", ops::kBool, 13},
+    {"Add Div Mul Sub", kNarrowInteger, 14},
+    {"Relu", ops::kInteger, 14},
+});
+
 int least_opset_of(const Node& node) {
+  const Value* first = node.domain.empty() ? node.input(0) : nullptr;
+  for (const auto& [op_types, types, opset] : kWidenings) {
+    if (first != nullptr && ops::is_among(node.op_type, op_types) &&
+        size_of(first->type.element) != 0 && (ops::set_of(first->type.element) & types) != 0) {
+      return opset;
+    }
+  }
   if (node.is("QuantizeLinear") || node.is("DequantizeLinear")) {
     const Value* stored = node.is("QuantizeLinear") ? node.output() : node.input(0);
     if (size_of(stored->type.element) == 2) return 21;

@@ -19,7 +19,7 @@ struct Symbol {
   Kind kind = Kind::value;
   /// For a node: the operators that it may have. A replacement uses the first.
   Strings op_types;
-  /// The opset that a replacement needs, or 0 for the matched one's.
+  /// The opset that a replacement or an example needs, or 0 for that of the nodes around it.
   int opset = 0;
   /// For a constant that must be this one number.
   std::optional<double> number;

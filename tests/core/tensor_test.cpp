@@ -98,5 +98,10 @@ TEST(StridedCopy, MatchesIndexingForAnyLayoutAndAnySplit) {
   }
 }
 
+TEST(Tensor, AViewWithoutDataMustBeEmpty) {
+  EXPECT_THROW(Tensor::copy_of({DataType::float32, nullptr, {2}}), Error);
+  EXPECT_EQ(Tensor::copy_of({DataType::float32, nullptr, {0, 2}}).size(), 0);
+}
+
 }  // namespace
 }  // namespace boxwright

@@ -77,6 +77,36 @@ TEST(Folding, LeavesWhatIsOverTheBudgetUncomputed) {
   EXPECT_EQ(budget.bytes, 1000 - 400 + 8);
 }
 
+Node* add_prior_box(GraphBuilder& builder, const std::vector<Value*>& inputs,
+                    Attributes attributes = {}) {
+  attributes.set("min_size", Floats{8});
+  Node* node = builder.node("PriorBox", inputs, std::move(attributes));
+  node->domain = "boxwright";
+  return node;
+}
+
+TEST(Folding, LeavesPriorsThatAreOverTheBudgetUncomputed) {
+  GraphBuilder builder;
+  // Computing them would throw, since the image is empty.
+  Node* priors = add_prior_box(builder, {builder.input({1, 1, 9, 9}), builder.input({1, 1, 0, 0})});
+  Graph graph = builder.finish({priors->output()});
+  infer_types(graph);
+  FoldBudget budget;
+  budget.bytes = 1000;
+  EXPECT_FALSE(fold_node(graph, *priors, budget));
+}
+
+TEST(Evaluation, PriorsNeedTheSizeOfAnImage) {
+  GraphBuilder builder;
+  const Tensor map = random_tensor({1, 1, 2, 2}, 1);
+  const auto error_with = [&](Attributes attributes) {
+    const Node* node = add_prior_box(builder, {builder.constant(map)}, std::move(attributes));
+    return error_of([&] { evaluate(*node, std::vector{&map}); });
+  };
+  EXPECT_THAT(error_with({}), HasSubstr("or the image as input 1"));
+  EXPECT_THAT(error_with({{"img_h", -1}, {"img_w", 4}}), HasSubstr("must not be negative"));
+}
+
 TEST(Folding, ChargesNothingForAConstantThatReplacesAnother) {
   GraphBuilder builder;
   Value* shared = builder.random({20, 30});

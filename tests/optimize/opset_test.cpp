@@ -89,5 +89,20 @@ TEST(Opsets, WhatAnOpsetLacksIsRefusedByName) {
               testing::HasSubstr("(Gelu): it cannot be written in opset 7, because Erf needs"));
 }
 
+TEST(Opsets, AnElementTypeThatCameLaterIsRefusedToo) {
+  const auto of_integers = [](const std::string& op_type, DataType type) {
+    test::GraphBuilder g;
+    Graph graph = g.finish({g.op(op_type, {g.input({2}, type), g.input({2}, type)})});
+    infer_types(graph);
+    return graph;
+  };
+  EXPECT_EQ(least_opset(of_integers("Add", DataType::int32)), 0);
+  EXPECT_EQ(least_opset(of_integers("Add", DataType::uint8)), 14);
+  Graph max = of_integers("Max", DataType::int32);
+  EXPECT_THAT(test::error_of([&] { convert_to_opset(max, 11); }),
+              testing::HasSubstr("it needs opset 12"));
+  convert_to_opset(max, 12);
+}
+
 }  // namespace
 }  // namespace boxwright::optimizer

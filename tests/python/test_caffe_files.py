@@ -44,6 +44,14 @@ def check(path):
     assert got.tolist() == [[3.5, -3]]
 
 
+@pytest.mark.parametrize("output", ["net.prototxt", "net.caffemodel"])
+def test_neither_file_is_overwritten_with_onnx(tmp_path, output):
+    path = save(tmp_path)
+    with pytest.raises(bw.Error, match="in place"):
+        bw.optimize(path, tmp_path / output)
+    check(path)
+
+
 def edited(old, new):
     assert old in PLAIN
     return PLAIN.replace(old, new)

@@ -178,6 +178,13 @@ TEST(Shapes, LeavesWhatItCannotProve) {
               ElementsAre());
 }
 
+TEST(Shapes, KnowsTheRowsOfAGemmOnlyForAMatrix) {
+  GraphBuilder g(29);
+  Value* x = g.input({-1, -1, -1});
+  Value* y = g.op("Gemm", {x, g.random({3, 2})}, {{"transA", int64_t{1}}});
+  EXPECT_THAT(folded_target(g, y, {dim(g, x, 1), g.ints({-1})}), ElementsAre());
+}
+
 TEST(Shapes, ReusesAShapeThatIsTakenApartAndJoinedAgain) {
   GraphBuilder g;
   Value* x = g.input({-1, -1});

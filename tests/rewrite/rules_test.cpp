@@ -58,7 +58,9 @@ class Instance {
     for (const Pattern& operand : pattern.operands) inputs.push_back(build(operand));
     while (inputs.back() == nullptr) inputs.pop_back();
     if (!pattern.is_chain) {
-      return builder_.op(op_type, inputs, sample.attributes);
+      Node* node = builder_.node(op_type, inputs, sample.attributes);
+      node->opset = std::max(node->opset, pattern.symbol->opset);
+      return node->output();
     }
     Value* total = inputs[0];
     for (size_t i = 1; i < inputs.size(); ++i) {

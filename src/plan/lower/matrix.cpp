@@ -15,8 +15,9 @@ bool lower_product_with_weights(const Node& node, Builder& builder) {
   const Shape& shape = shape_of(node.output());
   const bool is_bias_per_column = bias == nullptr || bias->shape() == Shape{shape.back()} ||
                                   bias->shape() == Shape{1, shape.back()};
-  if (!is_bias_per_column || node.attributes.get<float>("alpha", 1) != 1 ||
-      node.attributes.get<float>("beta", 1) != 1) {
+  const bool is_transposed = node.attributes.get<int64_t>("transA", 0) != 0;
+  if (!is_bias_per_column || (is_transposed && shape.size() != 2) ||
+      node.attributes.get<float>("alpha", 1) != 1 || node.attributes.get<float>("beta", 1) != 1) {
     return false;
   }
 
@@ -25,7 +26,7 @@ bool lower_product_with_weights(const Node& node, Builder& builder) {
     return *as_pixel_row(builder.with_row_major(view));
   };
   View in = builder.view_of(node.input(0));
-  if (node.attributes.get<int64_t>("transA", 0) != 0) in = in.transposed({1, 0});
+  if (is_transposed) in = in.transposed({1, 0});
   Convolution conv{.in = pixel_row(with_adjacent_columns(in, builder)),
                    .epilogue = fuse_epilogue(node.output(), builder),
                    .weights = node.constant_input(1),

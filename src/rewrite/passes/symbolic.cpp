@@ -124,7 +124,9 @@ SymbolicShapes::Partial SymbolicShapes::derive_shape(const Node& node, size_t ra
                        "GridSample", "SpaceToDepth"})) {
     return {x->front()};
   }
-  if (node.is("Gemm")) return {x->at(node.attributes.get<int64_t>("transA", 0) != 0 ? 1 : 0)};
+  if (node.is("Gemm") && rank == 2) {
+    return {(*x)[node.attributes.get<int64_t>("transA", 0) != 0 ? 1 : 0]};
+  }
   if (node.is("MatMul")) {
     const std::optional<Terms> w = shape_of(*node.input(1));
     if (!w || w->size() < 2 || x->size() != rank) return {};

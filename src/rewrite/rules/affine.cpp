@@ -135,7 +135,13 @@ Rule after(const Layer& layer, const std::string& what, Pattern pattern, Example
   const auto has_channel_bias = [=](const Match& m) {
     return !m.has(layer.b) || is_per_channel(m[layer.b].shape(), 2, layer.channels(m));
   };
-  return rule.when(has_channel_bias, "the bias varies within a channel", {layer.b.like({4, 1})});
+  // From opset 29 the input may have any rank, and the columns are then not axis 1.
+  const auto gives_matrix = [=](const Match& m) {
+    const std::optional<Shape>& shape = m[layer.op].output()->type.shape;
+    return shape && shape->size() == 2;
+  };
+  return rule.where(gives_matrix, {layer.x.like({4, 4, 3})})
+      .when(has_channel_bias, "the bias varies within a channel", {layer.b.like({4, 1})});
 }
 
 /// Infinite weights would turn an infinite result into NaN.
@@ -219,7 +225,7 @@ std::vector<Rule> affine_rules() {
       {"conv", Op{"Conv"}, {2, 6, 6, 6}, {4, 6, 3, 3}, two_groups, {4, 3, 3, 3}},
       {"conv-transpose", Op{"ConvTranspose"}, {2, 6, 2, 2}, {6, 4, 3, 3}, two_groups, {6, 2, 3, 3}},
       {"gemm",
-       Op{"Gemm"},
+       Op{"Gemm", 29},
        {4, 3},
        {3, 4},
        {{"transB", int64_t{1}}, {"alpha", 2.F}, {"beta", 3.F}},
