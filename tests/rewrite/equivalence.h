@@ -38,6 +38,9 @@ inline SimplifyReport apply_alone(const rewrite::Rule& rule, Graph& graph) {
   return job.report;
 }
 
+inline const Ints kToNhwc{0, 2, 3, 1};
+inline const Ints kToNchw{0, 3, 1, 2};
+
 inline Value* permute(GraphBuilder& g, Value* x, Ints permutation) {
   return g.op("Transpose", {x}, {{"perm", std::move(permutation)}});
 }

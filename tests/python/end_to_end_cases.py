@@ -1,0 +1,110 @@
+"""Networks and recipes that between them use every key an export must follow."""
+
+FIXED, OPEN = [1, 3, 48, 64], ["n", 3, "h", "w"]
+SCALED = 'channels = "rgb"\nmean = 128\ndivisor = 100\n'
+STRETCH = 'resize = "stretch"\n' + SCALED
+OWN_SIZE = 'resize = "none"\n' + SCALED
+PLAIN_HEAD = """
+anchors = { kind = "grid", strides = [8] }
+output = 0
+boxes = { columns = [0, 4], coding = "center-size" }
+scores = { columns = [4, 7], activation = "sigmoid" }
+"""
+
+# Input shape, outputs, [input], [head], [nms].
+CASES = {
+    "ssd": (
+        OPEN,
+        [(-8, 8, 4), (-16, 4, 4), (-8, 8, 4), (-16, 4, 4), (-8, 8, 4), (-16, 4, 4)],
+        OWN_SIZE,
+        """
+        anchors = { kind = "ssd", strides = [8, 16], min_sizes = [[12, 20], [60]], clip = true }
+        boxes = { output = [0, 1], coding = "center-size", variances = [0.1, 0.2] }
+        scores = { output = [2, 3], activation = "softmax", background = 1, multi_label = true }
+        keypoints = { output = [4, 5], count = 2 }
+        clip = true
+        """,
+        "conf = 0.3\niou = 0.3\nper_class = true\nplus_one = true",
+    ),
+    "distributions": (
+        OPEN,
+        [(8, 25, "map"), (16, 25, "map")],
+        'resize = "shrink"\nwidth = 60\nheight = 70\nmultiple = 16\nalign = "center"\n'
+        'back_scale = "uniform"\npad_value = 114\n' + SCALED,
+        """
+        anchors = { kind = "grid", strides = [8, 16] }
+        output = [0, 1]
+        layout = "channels-first"
+        boxes = { columns = [0, 16], coding = "distances", bins = 4, limit = "input" }
+        scores = { columns = [16, 19], activation = "sigmoid", background = "last" }
+        keypoints = { columns = [19, 25], count = 2, scale = 2, shift = -0.5, confidence = "logit" }
+        """,
+        "conf = 0.55\nmax_per_level = 5\nmax_candidates = 8",
+    ),
+    **{
+        f"{coding}-{order}": (
+            FIXED,
+            [(8, 14, form), (16, 14, form)],
+            'resize = "letterbox"\nrounding = "nearest"\nback_scale = "height"\n' + SCALED,
+            f"""
+            output = [0, 1]
+            layout = "{layout}"
+            boxes = {{ columns = [0, 4], coding = "{coding}"{more} }}
+            objectness = {{ columns = [4, 5], activation = "sigmoid" }}
+            scores = {{ columns = [5, "end"], activation = "sigmoid" }}
+            [head.anchors]
+            kind = "ssd"
+            strides = [8, 16]
+            min_sizes = [[10, 20], [30, 40]]
+            order = "{order}"
+            """,
+            "conf = 0.3\nper_class = true\nmax_det = 9",
+        )
+        for coding, more, order, form, layout in [
+            ("yolov3", ", scale_xy = [1.2, 1.05]", "by-anchor", "map", "channels-first"),
+            ("yolov5", "", "by-cell", "last", "channels-last"),
+        ]
+    },
+    "fastestdet": (
+        [1, 50, 70, 3],
+        [(8, 7, "planes")],
+        'resize = "stretch"\nchannels = "bgr"\nmean = [120, 130, 140]\ndivisor = [90, 100, 110]',
+        """
+        anchors = { kind = "grid", strides = [8], offset = 0, spacing = "even" }
+        output = 0
+        layout = "channels-first"
+        boxes = { columns = [0, 4], coding = "fastestdet" }
+        objectness = { columns = [4, 5], activation = "sigmoid", weight = 0.6 }
+        scores = { columns = [5, 7], activation = "softmax" }
+        truncate = true
+        """,
+        "conf = 0.55\nplus_one = true",
+    ),
+    "inverted boxes": (
+        OPEN,
+        [(12, 4, 4), (12, 1, "map")],
+        'resize = "letterbox"\nwidth = 64\nheight = 40\nalign = "center"\n' + SCALED,
+        """
+        anchors = { kind = "grid", strides = [12], spacing = "even-whole" }
+        scores = { output = 1, layout = "flat" }
+        [head.boxes]
+        output = 0
+        coding = "corners"
+        units = "cell"
+        variances = [4, 1]
+        y_first = true
+        limit = "positive"
+        """,
+        "conf = 0.1\niou = 0.05",
+    ),
+    "detr": (
+        FIXED,
+        [(16, 4, 4), (16, 3, 3)],
+        STRETCH,
+        """
+        boxes = { output = 0, coding = "center-size-linear", units = "input" }
+        scores = { output = 1, activation = "softmax", background = 0 }
+        """,
+        'kind = "none"\nconf = 0.3\nmax_det = 5',
+    ),
+}
