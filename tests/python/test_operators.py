@@ -260,3 +260,21 @@ def test_a_branch_inside_a_loop_reads_outer_values(trips, limit, tmp_path):
     model = onnx.parser.parse_model(NESTED_CONTROL_FLOW)
     feeds = {"x": floats(1.5, 0.5), "trips": np.array(trips), "limit": np.array(limit, np.float32)}
     assert_agrees(onnx_runtime, model, feeds, tmp_path)
+
+
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_a_gemm_of_rank_three_is_not_taken_for_a_matrix(transposed, tmp_path):
+    """Opset 29 allows it. Equal sides let a wrong axis pass every check of shapes."""
+    x, w, scale = normal(2, 4, 4), normal(4, 4), normal(4)
+    model = single_node_model("Gemm", 29, [x, w], 1, {"transA": transposed})
+    model.graph.node[0].output[0] = "product"
+    statistics = ["scale", "zeros", "zeros", "ones"]
+    model.graph.node.append(
+        helper.make_node("BatchNormalization", ["product", *statistics], ["y0"], epsilon=0.0)
+    )
+    constants = {"scale": scale, "zeros": 0 * scale, "ones": np.ones_like(scale)}
+    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
+    onnx.save(model, tmp_path / "model.onnx")
+    (got,) = bw.InferenceSession(tmp_path / "model.onnx", threads=1).run(None, {"x0": x})
+    want = (x.swapaxes(1, 2) if transposed else x) @ w * scale[:, None]
+    np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
