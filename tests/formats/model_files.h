@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <random>
@@ -30,6 +31,13 @@ class ModelFiles : public testing::Test {
 
   std::string refusal_of(const std::string& content) const {
     return error_of([&] { load(content); });
+  }
+
+  /// For a small file whose graph takes more than a megabyte.
+  void expect_expansion_is_refused(const std::string& content) const {
+    setenv("BOXWRIGHT_MAX_MODEL_BYTES", "1000000", 1);
+    EXPECT_THAT(refusal_of(content), testing::HasSubstr("the expanded graph"));
+    unsetenv("BOXWRIGHT_MAX_MODEL_BYTES");
   }
 
   /// Any exception but Error fails the test, as does a sanitizer's report.

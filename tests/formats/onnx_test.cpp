@@ -246,6 +246,20 @@ TEST_F(OnnxReader, RefusesFunctionsThatNeverEndOrMultiply) {
   }
 }
 
+TEST_F(OnnxReader, CountsCapturesAsEachSubgraphGetsThem) {
+  Bytes inputs, reads, graphs;
+  for (int i = 0; i < 200; ++i) {
+    inputs += input("x" + std::to_string(i));
+    reads += output("x" + std::to_string(i));
+    graphs += field(AttributeField::graphs, output("x0"));
+  }
+  // The last graph is never reached, or its own error would be the one reported.
+  graphs = field(AttributeField::graphs, reads) + graphs +
+           field(AttributeField::graphs, output("undefined"));
+  expect_expansion_is_refused(
+      model_of(inputs + node("Switch", {"x"}, {"y"}, attribute("cases", graphs))));
+}
+
 TEST_F(OnnxReader, RefusesDeepNesting) {
   Bytes graph = output("x");
   for (int i = 0; i < 40; ++i) {

@@ -104,12 +104,20 @@ TEST_F(TensorFlowImporter, RefusesByName) {
       {x + node("y", "Switch", {"x", "x"}), "branches on \"x\""},
       {x + integers("k", {1}, {1, 2}) + node("y", "Tile", {"x", "k"}), "needs 4 bytes"},
       {x + integers("k", {1LL << 40}, {1}) + node("y", "Tile", {"x", "k"}), "BOXWRIGHT_MAX"},
+      {x + integers("k", {1000}, {0}) + node("y", "ReverseV2", {"x", "k"}), "have 1000 entries"},
       {x + node("v", "VariableV2") + node("y", "Add", {"x", "v"}), "freeze it"},
       {field(1, 1) + field(2, field(1, "") + field(2, x)), "SavedModel"},
       {field(1, "") + field(2, x), "checkpoint"},
       {x.substr(0, x.size() - 1), "truncated"},
   };
   for (const auto& [content, message] : cases) EXPECT_THAT(refusal_of(content), HasSubstr(message));
+}
+
+TEST_F(TensorFlowImporter, CountsEachCopyOfAName) {
+  const std::string x = placeholder("x", {200});
+  const std::string name(10'000, 'n');
+  expect_expansion_is_refused(x + node(name, "AddN", Strings(200, "x")));
+  expect_expansion_is_refused(x + node(name, "Unpack", {"x"}, {{"num", field(3, 200)}}));
 }
 
 TEST_F(TensorFlowImporter, SurvivesDamage) { expect_damage_is_survived(dilated_convolution()); }

@@ -91,6 +91,37 @@ TEST_F(TfliteImporter, RefusesBrokenTensors) {
   EXPECT_THAT(refusal_of(Chain{.first_input = 9}.serialize()), HasSubstr("refers to tensor 9"));
 }
 
+/// `count` operators of one kind, which read one input and share all else that they can.
+std::string fan_out(BuiltinOperator code, int32_t count, int32_t scale_count, size_t option_bytes) {
+  flatbuffers::FlatBufferBuilder b;
+  const std::vector<int32_t> shape{scale_count}, inputs{0};
+  const std::vector<float> scales(scale_count, 1);
+  const std::vector<uint8_t> options(option_bytes);
+  std::vector tensors(count + 1,
+                      schema::CreateTensorDirect(b, &shape, schema::TensorType::INT8, 0, "y",
+                                                 schema::CreateQuantizationDirect(b, &scales)));
+  tensors[0] = schema::CreateTensorDirect(b, &shape, schema::TensorType::FLOAT32, 0, "x");
+  std::vector<int32_t> outputs;
+  std::vector<flatbuffers::Offset<schema::Operator>> ops(count);
+  for (auto& op : ops) {
+    const std::vector result{static_cast<int32_t>(outputs.size() + 1)};
+    outputs.push_back(result[0]);
+    op = schema::CreateOperatorDirect(b, 0, &inputs, &result, schema::Options::NONE, 0, &options);
+  }
+  const std::vector codes{
+      schema::CreateOperatorCodeDirect(b, 0, "TFLite_Detection_PostProcess", code)};
+  const std::vector subgraphs{schema::CreateSubgraphDirect(b, &tensors, &inputs, &outputs, &ops)};
+  schema::FinishModelBuffer(b, schema::CreateModelDirect(b, 3, &codes, &subgraphs));
+  return {reinterpret_cast<const char*>(b.GetBufferPointer()), b.GetSize()};
+}
+
+TEST_F(TfliteImporter, BoundsWhatOperatorsShare) {
+  EXPECT_EQ(load(fan_out(BuiltinOperator::QUANTIZE, 3, 2, 0)).graph.outputs().size(), 3);
+  expect_expansion_is_refused(fan_out(BuiltinOperator::QUANTIZE, 50, 10'000, 0));
+  EXPECT_THAT(refusal_of(fan_out(BuiltinOperator::CUSTOM, 1, 1, 5000)),
+              HasSubstr("cannot have 5000 bytes"));
+}
+
 TEST_F(TfliteImporter, SurvivesDamage) {
   using enum BuiltinOperator;
   expect_damage_is_survived(

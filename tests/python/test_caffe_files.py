@@ -271,6 +271,12 @@ def test_what_a_small_prototxt_can_cost_is_bounded(tmp_path):
     with pytest.raises(bw.Error, match="BOXWRIGHT_MAX_MODEL_BYTES"):
         check(save(tmp_path, text))
 
+    text = f"""input: "data" input_shape {{ dim: 1 dim: 100000 }}
+        layer {{ name: "{"n" * 10**6}" type: "Slice" bottom: "data" top: "y"
+                slice_param {{ slice_point: {list(range(1, 100000))} }} }}"""
+    with pytest.raises(bw.Error, match=r"1 top\(s\), but gives 100000"):
+        check(save(tmp_path, text))
+
 
 def test_damaged_files_are_refused_or_run(tmp_path):
     net = small_ssd(CENTERED + nms())

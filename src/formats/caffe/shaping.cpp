@@ -84,6 +84,7 @@ Tops lower_slice(const Layer& layer) {
     fail("slice_point is {}, but must rise and stay below {}", ops::format_list(ends), size);
   }
   ends.push_back(std::numeric_limits<int64_t>::max());
+  if (std::ssize(ends) != count) fail("it has {} top(s), but gives {}", count, ends.size());
   Tops tops;
   int64_t start = 0;
   for (const int64_t end : ends) {

@@ -22,6 +22,7 @@ struct Captures {
 
 /// A graph under construction. The main graph has neither `outer` nor `captures`.
 struct Frame {
+  ExpansionMeter* meter = nullptr;
   Frame* outer = nullptr;
   Captures* captures = nullptr;
   Graph graph;
@@ -30,7 +31,9 @@ struct Frame {
   /// Adds an input for each capture that lacks one.
   void mirror_captures() {
     while (captured.size() < captures->values.size()) {
-      captured.push_back(graph.add_input({captures->values[captured.size()]->name}, {}));
+      const std::string& name = captures->values[captured.size()]->name;
+      meter->charge(sizeof(Port) + sizeof(Value) + name.size());
+      captured.push_back(graph.add_input({name}, {}));
     }
   }
 
@@ -147,7 +150,7 @@ class Linker {
   explicit Linker(const ModelProto& model) : model_(model) {}
 
   Graph link() {
-    Frame frame;
+    Frame frame{&meter_};
     const Call main;
     Scope scope{frame, main};
     fill_graph(model_.graph, scope, initializers_are_overridable(model_), 0);
@@ -277,15 +280,12 @@ class Linker {
         const std::string key = bound.proto->is_list
                                     ? fmt::format("{}{}:{:08}", kListedPrefix, name, i)
                                     : std::string(name);
-        Frame& frame = subgraphs[key] = {&scope.frame, &captures};
+        Frame& frame = subgraphs[key] = {&meter_, &scope.frame, &captures};
         Scope inner{frame, bound.scope->call, bound.scope};
         fill_graph(graphs[i], inner, false, depth + 1);
       }
     }
     for (auto& [name, frame] : subgraphs) {
-      for (const Value* value : captures.values) {
-        meter_.charge(sizeof(Port) + sizeof(Value) + value->name.size());
-      }
       frame.mirror_captures();
       attributes.set(name, std::make_shared<const Graph>(std::move(frame.graph)));
     }

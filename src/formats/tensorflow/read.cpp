@@ -242,11 +242,11 @@ class Importer {
   const GraphDef source_;
   const Topology topology_;
   Graph graph_;
-  Builder builder_{graph_};
+  ExpansionMeter meter_;
+  Builder builder_{graph_, meter_};
   std::map<TensorName, Value*> fed_;
   /// By the name of the node.
   std::unordered_map<std::string_view, Outcome> outcomes_;
-  ExpansionMeter meter_;
 };
 
 }  // namespace

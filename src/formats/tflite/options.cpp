@@ -116,6 +116,9 @@ Attributes attributes_of(const schema::Operator& op) {
 
 Attributes custom_attributes_of(const schema::Operator& op) {
   const std::string_view stored = bytes_of(op.custom_options());
+  // Converters write a few hundred bytes. Keys may overlap, so the cost is quadratic in the size.
+  constexpr size_t kMostBytes = 4096;
+  if (stored.size() > kMostBytes) fail("its options cannot have {} bytes", stored.size());
   // A copy, because the file aligns them only to four bytes.
   const std::vector<uint8_t> bytes(stored.begin(), stored.end());
   if (bytes.empty() || !flexbuffers::VerifyBuffer(bytes.data(), bytes.size()) ||

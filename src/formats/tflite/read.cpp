@@ -150,6 +150,7 @@ class Importer {
     for (size_t i = 0; i < outputs.size(); ++i) {
       const schema::Tensor& tensor = tensor_at(outputs[i]);
       const bool rounds = is_quantized(tensor) && is_floating(results[i]->type.element);
+      if (rounds) charge_scales(tensor);
       Value* result = rounds ? quantize(builder_, results[i], tensor) : results[i];
       if (result->type.element != site.result_types[i]) {
         fail("its result is {}, but the file declares {}", name_of(result->type.element),
@@ -179,10 +180,15 @@ class Importer {
     Value* stored = stored_at(index);
     if (!is_quantized(tensor_at(index))) return stored;
     if (real_[index] == nullptr) {
-      meter_.charge(tensor_at(index).quantization()->scale()->size() * sizeof(int64_t));
+      charge_scales(tensor_at(index));
       real_[index] = dequantize(builder_, stored, tensor_at(index));
     }
     return real_[index];
+  }
+
+  /// Any number of tensors may share them in the file.
+  void charge_scales(const schema::Tensor& tensor) {
+    meter_.charge(length_of(tensor.quantization()->scale()) * sizeof(int64_t));
   }
 
   DetectorHints stated_hints() const {
@@ -236,8 +242,8 @@ class Importer {
   /// The tensors that the caller chose as inputs.
   Ints fed_;
   Graph graph_;
-  tensorflow::Builder builder_{graph_};
   ExpansionMeter meter_;
+  tensorflow::Builder builder_{graph_, meter_};
 };
 
 }  // namespace

@@ -21,6 +21,8 @@ bool is_small(const Value* value) {
 
 Values Builder::add_node(Operation operation, const Values& inputs, size_t output_count) const {
   limits::kGraphNodes.check(graph().nodes().size() + output_count, "the graph");
+  // One operator may have any number of nodes and results, and each gets a copy of its name.
+  meter_.charge((sizeof(Value) + scope().size()) * output_count);
   Node& node = insert(std::move(operation), inputs, output_count);
   infer_types(node);
   Values results = node.outputs();

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "formats/expansion.h"
 #include "formats/hints.h"
 #include "formats/tensorflow/lower/lists.h"
 #include "ops/node_builder.h"
@@ -23,7 +24,7 @@ class Builder : public NodeBuilder {
     Value* paddings;
   };
 
-  explicit Builder(Graph& graph) : NodeBuilder(graph, kLoweredOpset) {}
+  Builder(Graph& graph, ExpansionMeter& meter) : NodeBuilder(graph, kLoweredOpset), meter_(meter) {}
 
   /// By the result of each SpaceToBatchND so far.
   std::unordered_map<const Value*, Batching> batchings;
@@ -62,6 +63,7 @@ class Builder : public NodeBuilder {
  private:
   std::vector<Tensor> determined_results(const Node& node) const;
 
+  ExpansionMeter& meter_;
   mutable ListTracker lists_;
 };
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
+#include "core/limits.h"
 #include "core/tensor.h"
 
 namespace boxwright::tensorflow {
@@ -44,7 +46,11 @@ const Tensor& Site::constant(size_t index, std::string_view what) const {
 }
 
 Ints Site::constant_list(size_t index, std::string_view what) const {
-  return to_vector<int64_t>(constant(index, what));
+  const Tensor& list = constant(index, what);
+  if (std::cmp_greater(ceil_divide(list.size(), 2), limits::kTensorRank.value())) {
+    fail("{} cannot have {} entries", what, list.size());
+  }
+  return to_vector<int64_t>(list);
 }
 
 int64_t Site::constant_integer(size_t index, std::string_view what) const {

@@ -33,6 +33,7 @@ struct Site {
 
   /// These refuse an input that is computed when the model runs. `what` names it: "the axis".
   const Tensor& constant(size_t index, std::string_view what) const;
+  /// With at most two entries for each axis that a tensor may have.
   Ints constant_list(size_t index, std::string_view what) const;
   int64_t constant_integer(size_t index, std::string_view what) const;
   float constant_real(size_t index, std::string_view what) const;
