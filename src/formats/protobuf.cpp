@@ -110,6 +110,10 @@ ProtoWriter& ProtoWriter::add(uint32_t field, float value) {
 }
 
 ProtoWriter& ProtoWriter::add(uint32_t field, std::string_view value) {
+  constexpr size_t kKeyAndLength = 10;
+  if (message_.size() + kKeyAndLength + value.size() > kLargestMessage) {
+    fail(ErrorKind::unsupported, "the graph takes over 2 GiB, which an ONNX file cannot hold");
+  }
   protozero::pbf_writer(message_).add_bytes(field, value.data(), value.size());
   return *this;
 }

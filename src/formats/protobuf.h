@@ -59,6 +59,9 @@ uint64_t count_fields(std::string_view message, Field field) {
 /// Appends fields to a protobuf message. A nested message goes in as bytes.
 class ProtoWriter {
  public:
+  /// Protobuf's own bound. Bytes that would exceed it throw before they are copied.
+  static constexpr uint64_t kLargestMessage = INT32_MAX;
+
   ProtoWriter() = default;
   explicit ProtoWriter(std::string encoded_fields) : message_(std::move(encoded_fields)) {}
 

@@ -2,7 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include <cstdlib>
+
 #include "formats/onnx/read.h"
+#include "formats/protobuf.h"
 #include "support/errors.h"
 #include "support/graph_builder.h"
 
@@ -55,6 +58,27 @@ TEST(OnnxWriter, PortsThatShareANameButNotAValueAreRefused) {
   graph.add_output({"in0", y});
   EXPECT_THAT(test::error_of([&] { written_and_read(std::move(graph)); }),
               testing::HasSubstr("are named \"in0\""));
+}
+
+TEST(OnnxWriter, StopsBeforeAMessageOutgrowsProtobuf) {
+  constexpr size_t kSize = ProtoWriter::kLargestMessage - 100;
+  const auto untouched = allocate_aligned(kSize);
+  const std::string_view bytes(static_cast<const char*>(untouched.get()), kSize);
+  EXPECT_THAT(test::error_of([&] { ProtoWriter(std::string(200, 'x')).bytes(1, bytes); }),
+              testing::HasSubstr("over 2 GiB"));
+}
+
+TEST(OnnxWriter, CountsEachCopyOfASharedTensorAsExternalData) {
+  Model model{.opsets = {{"", 18}}};
+  const Tensor shared = make_zeros(DataType::uint8, {2000});
+  for (const char* name : {"a", "b"}) {
+    model.graph.add_output({name, model.graph.add_constant(shared)});
+  }
+  DataFile data;
+  setenv("BOXWRIGHT_MAX_EXTERNAL_BYTES", "3000", 1);
+  EXPECT_THAT(test::error_of([&] { encode_model(model, &data); }),
+              testing::HasSubstr("has 4000 bytes"));
+  unsetenv("BOXWRIGHT_MAX_EXTERNAL_BYTES");
 }
 
 }  // namespace

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <span>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "boxwright/version.h"
 #include "core/error.h"
+#include "core/limits.h"
 #include "core/shape.h"
 #include "formats/onnx/fields.h"
 #include "formats/protobuf.h"
@@ -16,8 +16,6 @@
 
 namespace boxwright::onnx {
 namespace {
-
-constexpr uint64_t kLargestMessage = std::numeric_limits<int32_t>::max();
 
 /// Smaller tensors stay in the model, where shape inference can read them.
 constexpr size_t kSmallestExternalTensor = 1024;
@@ -44,12 +42,6 @@ uint64_t tensor_bytes(const Graph& graph) {
     }
   }
   return bytes;
-}
-
-void check_message_size(size_t bytes) {
-  if (bytes > kLargestMessage) {
-    fail(ErrorKind::unsupported, "the graph takes over 2 GiB, which an ONNX file cannot hold");
-  }
 }
 
 std::string encode_entry(std::string_view key, std::string_view value) {
@@ -101,7 +93,6 @@ class Encoder {
 
   std::string encode() {
     const std::string graph = encode_graph(model_.graph, name_main_ports(), {});
-    check_message_size(graph.size());
     const int opset = model_.opsets.at("");
     imports_[""] = opset;
 
@@ -120,9 +111,7 @@ class Encoder {
     for (const auto& [key, value] : model_.metadata) {
       message.bytes(ModelField::metadata_props, encode_entry(key, value));
     }
-    std::string content = message.bytes(ModelField::graph, graph).take();
-    check_message_size(content.size());
-    return content;
+    return message.bytes(ModelField::graph, graph).take();
   }
 
  private:
@@ -152,7 +141,7 @@ class Encoder {
   }
 
   /// A subgraph may not repeat any name from around it.
-  std::string encode_subgraph(const Graph& graph, std::span<const std::string> captures) {
+  std::string encode_subgraph(const Graph& graph, std::span<const std::string_view> captures) {
     PortNames names;
     for (size_t i = 0; i + captures.size() < graph.inputs().size(); ++i) {
       names.inputs.push_back(claim_name(graph.inputs()[i].name));
@@ -241,8 +230,8 @@ class Encoder {
   }
 
   std::string encode_node(const Node& node, const ValueNames& names) {
-    Strings inputs;
-    for (const Value* input : node.inputs()) inputs.push_back(names.at(input));
+    std::vector<std::string_view> inputs;
+    for (const Value* input : node.inputs()) inputs.emplace_back(names.at(input));
     ProtoWriter message;
     size_t count = inputs.size() - node.capture_count;
     // An omitted input may be one that this opset does not have. Loop needs both of its own.
@@ -286,7 +275,7 @@ class Encoder {
   }
 
   std::string encode_attribute(std::string_view name, const Attribute& value,
-                               std::span<const std::string> captures) {
+                               std::span<const std::string_view> captures) {
     using Field = AttributeField;
     const auto* text = std::get_if<std::string>(&value);
     if (text != nullptr && name.starts_with(kEncodedPrefix)) {
@@ -327,11 +316,14 @@ class Encoder {
     if (!name.empty()) message.bytes(TensorField::name, name);
     const size_t size = tensor.byte_size();
     if (data_ == nullptr || size < kSmallestExternalTensor) {
-      check_message_size(size);
-      if (size > 0)
+      if (size > 0) {
         message.bytes(TensorField::raw_data, {static_cast<const char*>(tensor.data()), size});
+      }
       return message.take();
     }
+    // Constants may share their storage, so memory is no bound on the file.
+    external_bytes_ += size;
+    limits::kExternalDataBytes.check(external_bytes_, "its external data");
     const int64_t offset = round_up(data_size_, kDataAlignment);
     data_->entries.push_back({static_cast<uint64_t>(offset), tensor});
     data_size_ = offset + static_cast<int64_t>(size);
@@ -346,7 +338,9 @@ class Encoder {
   const OnnxSource no_source_{};
   const OnnxSource& source_;
   DataFile* data_;
+  /// With and without the gaps between tensors.
   int64_t data_size_ = 0;
+  uint64_t external_bytes_ = 0;
   UniqueNames value_names_;
   UniqueNames node_names_;
   std::map<std::string, int> imports_;
@@ -354,7 +348,9 @@ class Encoder {
 
 }  // namespace
 
-bool fits_in_one_file(const Graph& graph) { return tensor_bytes(graph) < kLargestMessage / 8 * 7; }
+bool fits_in_one_file(const Graph& graph) {
+  return tensor_bytes(graph) < ProtoWriter::kLargestMessage / 8 * 7;
+}
 
 std::string encode_model(const Model& model, DataFile* data) {
   return Encoder(model, data).encode();
