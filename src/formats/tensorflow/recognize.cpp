@@ -51,9 +51,10 @@ bool is_text_graph(std::string_view content) {
 bool is_graph_def(std::string_view content) {
   std::string_view node = take_field(content, 1).value_or("");
   const std::string_view op = take_field(node, 1) ? take_field(node, 2).value_or("") : "";
-  return !op.empty() && std::ranges::all_of(op, [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '_' || c == '>';
-  });
+  // A layer of Caffe's first format has the same fields, but its type is in lower case.
+  if (op.empty() || (op[0] >= 'a' && op[0] <= 'z')) return false;
+  return std::ranges::all_of(
+      op, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '>'; });
 }
 
 void refuse_unfrozen_path(const std::filesystem::path& path) {
