@@ -4,6 +4,7 @@
 #include <csetjmp>
 #include <cstdio>  // jpeglib.h needs FILE and size_t.
 #include <cstring>
+#include <optional>
 #include <string>
 
 #include <jpeglib.h>
@@ -86,13 +87,13 @@ class JpegDecoder {
       jpeg_create_decompress(&codec_);
       codec_.progress = &progress_;
       jpeg_mem_src(&codec_, reinterpret_cast<const uint8_t*>(encoded.data()), encoded.size());
-      jpeg_save_markers(&codec_, JPEG_APP0 + 1, 0xFFFF);
+      jpeg_set_marker_processor(&codec_, JPEG_APP0 + 1, on_app1);
       jpeg_read_header(&codec_, TRUE);
       // One Huffman scan reports missing data by itself, so it may lack just its end marker.
       needs_end_marker_ = jpeg_has_multiple_scans(&codec_) || codec_.arith_code;
     });
     check_image_size(codec_.image_width, codec_.image_height);
-    const int stored_as = orientation();
+    const int stored_as = orientation_.value_or(1);
     const Reduction reduction =
         choose_reduction(static_cast<int>(codec_.image_width),
                          static_cast<int>(codec_.image_height), turn_of(stored_as), limit);
@@ -126,13 +127,18 @@ class JpegDecoder {
     return image;
   }
 
-  int orientation() const {
-    for (auto* marker = codec_.marker_list; marker != nullptr; marker = marker->next) {
-      if (marker->data_length > 6 && std::memcmp(marker->data, "Exif", 5) == 0) {
-        return exif_orientation({marker->data, marker->data_length});
-      }
+  /// Reads EXIF in place. jpeg_save_markers takes quadratic time in the number of segments.
+  static boolean on_app1(j_decompress_ptr codec) {
+    auto& self = *static_cast<JpegDecoder*>(codec->client_data);
+    const std::span<const uint8_t> rest(codec->src->next_input_byte, codec->src->bytes_in_buffer);
+    // The length counts its own two bytes.
+    const size_t length = rest.size() < 2 ? 2 : std::max(rest[0] << 8 | rest[1], 2);
+    if (!self.orientation_ && length > 8 && length <= rest.size() &&
+        std::memcmp(&rest[2], "Exif", 5) == 0) {
+      self.orientation_ = exif_orientation(rest.subspan(2, length - 2));
     }
-    return 1;
+    codec->src->skip_input_data(codec, static_cast<long>(length));
+    return TRUE;
   }
 
   template <class Calls>
@@ -153,6 +159,9 @@ class JpegDecoder {
     auto& self = *static_cast<JpegDecoder*>(codec->client_data);
     const int code = codec->err->msg_code;
     self.reached_end_ |= code == JWRN_JPEG_EOF;
+#ifdef D_ARITH_CODING_SUPPORTED
+    if (code == JWRN_ARITH_BAD_CODE) JpegErrors::stop(codec);
+#endif
     if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
         (code == JWRN_JPEG_EOF && self.needs_end_marker_)) {
       JpegErrors::stop(codec);
@@ -171,6 +180,7 @@ class JpegDecoder {
   jpeg_progress_mgr progress_{};
   jpeg_decompress_struct codec_{};
   uint64_t max_scans_ = limits::kJpegScans.value();
+  std::optional<int> orientation_;
   bool needs_end_marker_ = true;
   bool reached_end_ = false;
 };

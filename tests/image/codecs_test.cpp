@@ -64,6 +64,22 @@ TEST(Codecs, JpegThatLacksOnlyItsEndMarkerIsWhole) {
   EXPECT_EQ(decode_content(jpeg.substr(0, jpeg.size() - 2)).pixels, decode_content(jpeg).pixels);
 }
 
+TEST(Codecs, JpegWithAMillionSegmentsIsReadInLinearTime) {
+  std::string segments;
+  for (int i = 0; i < 1'000'000; ++i) segments += "\xFF\xE1\0\x02"s;
+  EXPECT_EQ(decode_content(sample_jpeg().insert(2, segments)).width, 40);
+}
+
+TEST(Codecs, BadArithmeticCodeIsNotFilledIn) {
+  std::string jpeg = sample_jpeg();
+  jpeg[jpeg.find("\xFF\xC0") + 1] = '\xC9';
+  std::string ones;
+  for (int i = 0; i < 50; ++i) ones += "\xFF\0"s;
+  constexpr size_t kScanHeader = 14;
+  jpeg.insert(jpeg.find("\xFF\xDA") + kScanHeader, ones);
+  EXPECT_THAT(refusal_of(jpeg), HasSubstr("arithmetic"));
+}
+
 TEST(Codecs, DamagedFilesDecodeOrThrow) {
   std::mt19937 random(5);
   int refused = 0;
