@@ -20,6 +20,10 @@ std::optional<TomlValue> of_level(const TomlValue& table, std::string_view key, 
 
 float read_side(const TomlValue& value) { return value.number(kSmallest, kLargest); }
 
+void check_per_cell(const TomlValue& table, const std::vector<CellAnchor>& anchors) {
+  if (anchors.size() > kMostPerCell) table.reject("makes more than 4096 anchors in a cell");
+}
+
 /// In Caffe's order, which torchvision shares: each size's square, its larger square, then its
 /// other shapes.
 void add_ssd_anchors(const TomlValue& table, size_t level, size_t levels, float offset,
@@ -31,7 +35,12 @@ void add_ssd_anchors(const TomlValue& table, size_t level, size_t levels, float 
   };
   const std::vector<TomlValue> max_sizes = per_size("max_sizes");
   const std::vector<TomlValue> densities = per_size("density");
-  const auto ratios = of_level(table, "aspect_ratios", level, levels);
+  std::vector<float> roots;
+  if (const auto ratios = of_level(table, "aspect_ratios", level, levels)) {
+    for (const TomlValue& ratio : ratios->list()) {
+      if (const float root = std::sqrt(read_side(ratio)); root != 1) roots.push_back(root);
+    }
+  }
 
   for (size_t i = 0; i < sizes.size(); ++i) {
     const int density = densities.empty() ? 1 : densities[i].integer(1, 64);
@@ -42,7 +51,7 @@ void add_ssd_anchors(const TomlValue& table, size_t level, size_t levels, float 
       for (int y = 0; y < density; ++y) {
         for (int x = 0; x < density; ++x) anchors.push_back({place(x), place(y), width, height});
       }
-      if (anchors.size() > kMostPerCell) table.reject("makes more than 4096 anchors in a cell");
+      check_per_cell(table, anchors);
     };
     const float side = read_side(sizes[i]);
     add(side, side);
@@ -50,9 +59,7 @@ void add_ssd_anchors(const TomlValue& table, size_t level, size_t levels, float 
       const float between = std::sqrt(side * read_side(max_sizes[i]));
       add(between, between);
     }
-    for (const TomlValue& ratio : ratios ? ratios->list() : std::vector<TomlValue>()) {
-      const float root = std::sqrt(read_side(ratio));
-      if (root == 1) continue;
+    for (const float root : roots) {
       add(side * root, side / root);
       add(side / root, side * root);
     }
@@ -70,6 +77,7 @@ AnchorLevel read_level(const TomlValue& table, AnchorKind kind, size_t index, si
       const std::vector<TomlValue> sides = size.list(2);
       level.anchors.push_back({offset, offset, read_side(sides[0]), read_side(sides[1])});
     }
+    check_per_cell(table, level.anchors);
   } else {
     const auto counts = table.find("per_cell");
     const float side = level.stride;

@@ -37,7 +37,7 @@ toml::table parse_toml(std::string_view text) {
 void TomlValue::expect_keys(std::initializer_list<std::string_view> known) const {
   for (const auto& [key, value] : table()) {
     if (std::ranges::find(known, key.str()) != known.end()) continue;
-    fail("line {}: unknown key \"{:.80}\"; {}", key.source().begin.line, key_of(key.str()),
+    fail("line {}: unknown key \"{}\"; {}", key.source().begin.line, key_of(key.str()),
          suggest(key.str(), {known.begin(), known.size()}));
   }
 }
@@ -125,7 +125,8 @@ const toml::table& TomlValue::table() const {
 }
 
 std::string TomlValue::key_of(std::string_view child) const {
-  return fmt::format("{}{}{}", key_, key_.empty() ? "" : ".", child);
+  // Each item of a list gets a copy.
+  return fmt::format("{}{}{:.80}", key_, key_.empty() ? "" : ".", child);
 }
 
 size_t TomlValue::position_among(std::span<const std::string_view> names) const {

@@ -144,6 +144,22 @@ TEST(Recipes, MistakesGiveTheFileTheLineAndTheFix) {
   }
 }
 
+TEST(Recipes, LongListsCostNoMoreThanTheirText) {
+  const auto list_of = [](const std::string& item, int count) {
+    std::string list = "[";
+    for (int i = 0; i < count; ++i) list += item + ",";
+    return list + "]";
+  };
+  const std::string_view anchors = R"(kind = "ssd", strides = [8, 16], min_sizes = [[4], [8, 9]])";
+  const std::string sizes = R"(kind = "sizes", strides = [8], sizes = [)" + list_of("[1,1]", 4097);
+  EXPECT_THAT(error_after_replacing(anchors, sizes + "]"), HasSubstr("more than 4096 anchors"));
+  const std::string squares = R"(kind = "ssd", strides = [8], min_sizes = [)" + list_of("4", 4097) +
+                              "], aspect_ratios = [" + list_of("1", 50'000) + "]";
+  EXPECT_THAT(error_after_replacing(anchors, squares), HasSubstr("more than 4096 anchors"));
+  const std::string feed = "[feeds]\n" + std::string(10'000, 'x') + " = [1, true]\n[nms]";
+  EXPECT_LT(error_after_replacing("[nms]", feed).size(), 200);
+}
+
 TEST(Recipes, ByteOrderMarkAndCrlfChangeNothing) {
   std::string text = "\xEF\xBB\xBF";
   for (const char letter : kEveryKey) text += letter == '\n' ? "\r\n" : std::string(1, letter);
