@@ -16,7 +16,7 @@ using testing::FieldsAre;
 using testing::HasSubstr;
 using testing::Optional;
 
-// Version 1 is a promise: this text must keep its meaning in every release.
+// Version 1 is a promise: the texts in this file must keep their meaning in every release.
 constexpr std::string_view kEveryKey = R"(version = 1
 labels = ["cat", "犬"]
 [input]
@@ -82,6 +82,94 @@ TEST(Recipes, EveryKeyIsRead) {
   EXPECT_TRUE(recipe.clip);
   EXPECT_THAT(recipe.selection, FieldsAre(0.5F, 70, ElementsAre(), INT_MAX));
   EXPECT_THAT(recipe.nms, FieldsAre(NmsKind::weighted, 0.25F, true, true, 7, 0.5F, 0));
+}
+
+// The keys that cannot stand beside those above.
+TEST(Recipes, KeysOfOtherAnchorsAreRead) {
+  const Recipe yolo = parse_recipe(R"(version = 1
+input = { resize = "shrink", width = 8, height = 8, rounding = "nearest", channels = "rgb" }
+nms = { kind = "soft-gaussian", sigma = 2, max_per_level = 9 }
+[head]
+output = "y"
+layout = "channels-last"
+truncate = true
+anchors = { kind = "sizes", strides = [8], sizes = [[[3, 4]]], order = "by-anchor" }
+boxes = { coding = "yolov3", scale_xy = 1.5, limit = "input" }
+scores.background = "last"
+objectness.weight = 0.5
+keypoints = { count = 2, units = "cell", scale = 2, shift = -1, confidence = "logit" })",
+                                   "");
+  EXPECT_EQ(yolo.input.rounding, Rounding::nearest);
+  EXPECT_THAT(yolo.head.anchors,
+              FieldsAre(ElementsAre(FieldsAre(8, ElementsAre(FieldsAre(0.5F, 0.5F, 3, 4)))),
+                        AnchorOrder::by_anchor, CellSpacing::stride, false));
+  EXPECT_EQ(yolo.head.boxes.field.layout, FieldLayout::channels_last);
+  EXPECT_THAT(yolo.head.boxes.scale_xy, ElementsAre(1.5F));
+  EXPECT_EQ(yolo.head.boxes.limit, BoxLimit::input);
+  EXPECT_EQ(yolo.head.scores->background, kLastColumn);
+  EXPECT_EQ(yolo.head.objectness->weight, 0.5F);
+  EXPECT_THAT(*yolo.head.keypoints, FieldsAre(testing::_, 2, BoxUnits::cell, 2, -1,
+                                              ScoreActivation::sigmoid, testing::_));
+  EXPECT_TRUE(yolo.truncate);
+  EXPECT_EQ(yolo.nms.sigma, 2);
+  EXPECT_EQ(yolo.selection.max_per_level, 9);
+
+  const auto with_anchors = [](const std::string& anchors) {
+    return parse_recipe(R"(version = 1
+input = { resize = "none", channels = "rgb" }
+head.boxes = { output = 0, coding = "distances", bins = 8, y_first = true }
+head.scores.output = 1
+head.anchors = { strides = [8], )" +
+                            anchors + " }",
+                        "")
+        .head;
+  };
+  const HeadSpec grid = with_anchors(R"(kind = "grid", per_cell = 3, spacing = "even-whole")");
+  EXPECT_EQ(grid.anchors.levels[0].anchors.size(), 3);
+  EXPECT_EQ(grid.anchors.spacing, CellSpacing::even_whole);
+  EXPECT_EQ(grid.boxes.bins, 8);
+  EXPECT_TRUE(grid.boxes.y_first);
+  const HeadSpec ssd = with_anchors(
+      R"(kind = "ssd", min_sizes = [[4]], max_sizes = [[9]], aspect_ratios = [[1, 4]])");
+  EXPECT_THAT(ssd.anchors.levels[0].anchors,
+              ElementsAre(FieldsAre(0.5F, 0.5F, 4, 4), FieldsAre(0.5F, 0.5F, 6, 6),
+                          FieldsAre(0.5F, 0.5F, 8, 2), FieldsAre(0.5F, 0.5F, 2, 8)));
+}
+
+TEST(Recipes, KeysOfANetworkThatChoosesItsBoxesAreRead) {
+  const Recipe recipe = parse_recipe(R"(version = 1
+input = { resize = "stretch", channels = "rgb" }
+feeds.settings = [2, "iou"]
+built_in = { conf = 0.5, max_det = 9, resize = true }
+[head]
+boxes = { output = 0, coding = "corners", units = "input" }
+class_ids = { output = 1, layout = "flat", background = 0 }
+count.output = 2)",
+                                     "");
+  EXPECT_EQ(recipe.feeds.at(0).values, (std::vector<Feed::Value>{2.0F, FeedSource::iou}));
+  EXPECT_THAT(recipe.built_in, FieldsAre(0.5F, 9, true));
+  EXPECT_EQ(recipe.head.class_ids->background, 0);
+  EXPECT_EQ(recipe.head.count, OutputRef(2));
+}
+
+TEST(Recipes, KeysOfACascadeAreRead) {
+  const Recipe recipe = parse_recipe(R"(version = 1
+input = { resize = "pyramid", channels = "rgb" }
+[cascade]
+variant = "aittsmd"
+min_size = 40
+factor = 0.5
+transpose = true
+clip = true
+pnet = { file = "f", input = "i", scores = "s", boxes = "b", conf = 1, iou = 0.5, level_iou = 0.25 }
+rnet = { scores = "s", boxes = "b" }
+onet = { scores = "s", boxes = "b", keypoints = "k", keypoint_order = "xyxy" })",
+                                     "");
+  EXPECT_THAT(*recipe.cascade, FieldsAre(CascadeVariant::aittsmd, 40, 0.5, true, 0.25F, true,
+                                         FieldsAre("f", "i", "s", "b", "", 1, 0.5F),
+                                         FieldsAre("", "", "s", "b", "", 0.7F, 0.7F),
+                                         FieldsAre("", "", "s", "b", "k", 0, 0)));
+  EXPECT_TRUE(recipe.clip);
 }
 
 TEST(Recipes, DefaultsAreAsDocumented) {
