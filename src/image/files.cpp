@@ -1,5 +1,4 @@
 #include <array>
-#include <cctype>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -119,12 +118,11 @@ Image read_image(const std::filesystem::path& path) {
 }
 
 void write_image(const std::filesystem::path& path, const Image& image) {
-  std::string extension = path.extension();
-  for (char& letter : extension) letter = std::tolower(static_cast<unsigned char>(letter));
+  const std::string extension = extension_of(path);
   const auto encoded = with_context(path.native(), [&] {
     check_image(image);
-    if (extension == ".jpg" || extension == ".jpeg") return encode_jpeg(image);
-    if (extension == ".png") return encode_png(image);
+    if (extension == "jpg" || extension == "jpeg") return encode_jpeg(image);
+    if (extension == "png") return encode_png(image);
     fail(ErrorKind::unsupported, "cannot write this format; end the name in .jpg or .png");
   });
   write_file(path, encoded);

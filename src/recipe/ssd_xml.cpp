@@ -1,7 +1,6 @@
 #include "recipe/ssd_xml.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cfloat>
 #include <charconv>
 #include <climits>
@@ -12,6 +11,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/file.h"
 #include "core/text.h"
 #include "image/view.h"
 #include "recipe/suggest.h"
@@ -217,12 +217,7 @@ InputSpec read_ssd_input(DetectorKeys& keys) {
   return input;
 }
 
-bool has_xml_extension(std::string_view path) {
-  constexpr std::string_view kExtension = ".xml";
-  return path.size() >= kExtension.size() &&
-         std::ranges::equal(path.substr(path.size() - kExtension.size()), kExtension, {},
-                            [](unsigned char letter) { return std::tolower(letter); });
-}
+bool has_xml_extension(std::string_view path) { return extension_of(path) == "xml"; }
 
 /// The part of a recipe option before any "#Detector".
 std::string_view xml_file_of(std::string_view recipe) {

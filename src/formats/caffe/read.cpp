@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <functional>
 #include <set>
 
@@ -52,10 +51,7 @@ struct FileKind {
   }
 
   bool is_content_of(const fs::path& file) const {
-    std::string start(kRecognisedBytes, '\0');
-    std::ifstream stream(file, std::ios::binary);
-    start.resize(stream.read(start.data(), std::ssize(start)).gcount());
-    return recognises(start);
+    return recognises(peek_at_file(file, kRecognisedBytes));
   }
 };
 

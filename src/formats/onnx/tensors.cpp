@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "core/error.h"
-#include "core/limits.h"
 #include "core/pages.h"
 #include "core/tensor.h"
 #include "formats/onnx/fields.h"
@@ -180,8 +179,7 @@ NamedTensor TensorDecoder::sparse(std::string_view message) {
   const NamedTensor values = dense(values_message);
   return with_context(fmt::format("sparse tensor \"{}\"", values.name), [&] {
     // A few bytes of file can ask for any number of zeros, as they can through folding.
-    expanded_bytes_ += checked_byte_size(values.tensor.type(), shape);
-    limits::kFoldedBytes.check(expanded_bytes_, "the model's expanded sparse data");
+    meter_.charge_implied(checked_byte_size(values.tensor.type(), shape));
     Tensor tensor = make_zeros(values.tensor.type(), shape);
     if (values.tensor.size() > 0) scatter(values.tensor, dense(indices_message).tensor, tensor);
     return NamedTensor{values.name, std::move(tensor)};

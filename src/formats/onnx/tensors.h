@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "boxwright/tensor.h"
+#include "formats/expansion.h"
 #include "formats/onnx/external_data.h"
 
 namespace boxwright::onnx {
@@ -42,7 +43,7 @@ class TensorDecoder {
 
  private:
   ExternalData external_;
-  uint64_t expanded_bytes_ = 0;
+  ExpansionMeter meter_;
 };
 
 }  // namespace boxwright::onnx
