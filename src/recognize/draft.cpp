@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "core/error.h"
 #include "recipe/toml_value.h"
+#include "recognize/characters.h"
 
 namespace boxwright::recognition {
 namespace {
@@ -13,41 +13,12 @@ namespace {
 constexpr size_t kLineWidth = 100;
 constexpr std::array kBasisNames{"read", "inferred", "guessed", "missing"};
 
-/// Takes one character off UTF-8 text. A malformed byte gives U+FFFD.
-char32_t take_character(std::string_view& text) {
-  constexpr char32_t kReplacement = 0xFFFD;
-  constexpr std::array<char32_t, 3> kLeast{0x80, 0x800, 0x10000};
-  const auto lead = static_cast<unsigned char>(text.front());
-  text.remove_prefix(1);
-  const size_t length = std::countl_one(lead);
-  if (length == 0) return lead;
-  if (length == 1 || length > 4 || text.size() < length - 1) return kReplacement;
-  char32_t code = lead & (0x7FU >> length);
-  for (const char byte : text.substr(0, length - 1)) {
-    if ((byte & 0xC0) != 0x80) return kReplacement;
-    code = (code << 6) | (byte & 0x3F);
-  }
-  text.remove_prefix(length - 1);
-  const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return code < kLeast[length - 2] || code > 0x10FFFF || is_surrogate ? kReplacement : code;
-}
-
-/// Spells out whatever could end a line or steer a terminal, and the characters of `special`.
-std::string escaped(std::string_view text, std::string_view special) {
-  std::string result;
-  while (!text.empty()) {
-    const std::string_view before = text;
-    const uint32_t code = take_character(text);
-    const bool breaks_or_reorders =
-        (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-    if (code < 0x20 || (code >= 0x7F && code < 0xA0) || code == 0xFFFD || breaks_or_reorders) {
-      result += fmt::format("\\u{:04X}", code);
-      continue;
-    }
-    if (special.find(before.front()) != std::string_view::npos) result += '\\';
-    result += before.substr(0, before.size() - text.size());
-  }
-  return result;
+/// Spells out whatever could end a comment or steer a terminal.
+std::string escaped(std::string_view text) {
+  return respelled(text, [](const Character& character) {
+    return character.is_plain() ? std::string(character.bytes)
+                                : fmt::format("\\u{:04x}", character.code);
+  });
 }
 
 std::string toml_key(std::string_view key) {
@@ -101,7 +72,7 @@ std::string line_of(const Draft::Entry& entry) {
   const std::string setting = fmt::format("{}{} = {}", basis == Basis::missing ? "# " : "",
                                           toml_key(entry.key), entry.value);
   return fmt::format("{:<32}  # {}: {}\n", setting, kBasisNames.at(static_cast<size_t>(basis)),
-                     escaped(why, ""));
+                     escaped(why));
 }
 
 }  // namespace
@@ -150,7 +121,7 @@ std::string Draft::text() const {
   return text;
 }
 
-std::string toml_string(std::string_view text) { return '"' + escaped(text, "\"\\") + '"'; }
+std::string toml_string(std::string_view text) { return quoted_string(text); }
 
 std::string toml_list(std::span<const std::string> items) {
   std::string text;
@@ -171,7 +142,7 @@ std::string toml_one_or_each(std::span<const float> numbers) {
 }
 
 std::string toml_comment(std::string_view text) {
-  const std::string safe = escaped(text, "");
+  const std::string safe = escaped(text);
   std::string lines;
   std::string_view rest = safe;
   for (std::string_view lead = "# "; !rest.empty(); lead = "#   ") {
