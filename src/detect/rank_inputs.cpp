@@ -208,19 +208,14 @@ InputRanking rank_inputs(const std::filesystem::path& model, std::span<const Ima
 
   std::vector<Trial> trials = plan_trials(recipe.input, takes_bytes);
   for (Trial& trial : trials) run_trial(model, photos, draft, trial);
-  std::vector<Trial> ranked;
-  for (Trial& trial : trials) {
-    const auto place =
-        std::ranges::upper_bound(ranked, trial.evidence(), std::greater{}, &Trial::evidence);
-    ranked.insert(place, std::move(trial));
-  }
+  std::ranges::stable_sort(trials, std::greater{}, &Trial::evidence);
 
   InputRanking ranking;
-  for (const Trial& trial : ranked) {
+  for (const Trial& trial : trials) {
     ranking.rows.push_back(
         {trial.channels, trial.name, trial.evidence(), trial.steady, trial.unsteady});
   }
-  conclude(ranked, draft, ranking);
+  conclude(trials, draft, ranking);
   return ranking;
 }
 

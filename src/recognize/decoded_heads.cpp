@@ -226,8 +226,8 @@ void write_class_ids(const Parts& parts, Sketch& sketch) {
   sketch.locate("class_ids", parts.class_ids);
   const Column& score = parts.scores[0];
   const Shape& predicted = *score.layer->output()->type.shape;
-  const int64_t channels = is_from_queries(score) ? predicted.back() : predicted[1];
-  sketch.class_count = channels == 80 ? channels : 0;
+  const size_t channel_axis = is_from_queries(score) ? predicted.size() - 1 : 1;
+  sketch.class_count = !predicted.empty() && predicted[channel_axis] == 80 ? 80 : 0;
   if (score.activation == ScoreActivation::softmax && !is_from_queries(score)) {
     sketch.draft.set("head.class_ids", "background", "0", guessed("ids after a softmax count it"));
   }

@@ -263,9 +263,9 @@ Recognition recognize(std::span<const TensorInfo> outputs, const Metadata& metad
   if (!notes.exist || classes == 0 || shape.size() != 3) {
     return unrecognised("without its graph, only the metadata of Ultralytics would do");
   }
-  const bool is_chosen = notes.task != "" && shape[2] == 6 + points;
+  const bool is_chosen = !notes.task.empty() && shape[2] == 6 + points;
   const bool is_planar = !is_chosen && shape[1] == 4 + classes + points;
-  const bool is_yolov5 = notes.task.empty() && shape[2] == 5 + classes;
+  const bool is_yolov5 = notes.task.empty() && points == 0 && shape[2] == 5 + classes;
   if (!is_chosen && !is_planar && !is_yolov5) {
     return unrecognised(
         fmt::format("its output {} does not fit its metadata", format_shape(shape)));

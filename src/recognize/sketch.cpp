@@ -121,7 +121,8 @@ void Sketch::grid(const Table& table) {
 bool has_background(Span scores) {
   const Node& layer = *scores[0].layer;
   const Shape& predicted = *layer.output()->type.shape;
-  if (scores.table->levels.empty()) return predicted.back() != scores.width + 1;
+  if (scores.table->levels.empty())
+    return predicted.empty() || predicted.back() != scores.width + 1;
   return predicted[1] != (scores.width + 1) * scores.table->levels.front().per_cell;
 }
 

@@ -38,6 +38,14 @@ Shape shape_or_open(const Port& input) {
   return input.value->type.shape.value_or(Shape(4, kUnknownDim));
 }
 
+/// Whether it has four axes with room for three colours. An unknown shape may.
+bool may_be_image(const Port& input) {
+  const Shape shape = shape_or_open(input);
+  const DataType type = input.value->type.element;
+  return !input.default_value && (is_floating(type) || size_of(type) == 1) && shape.size() == 4 &&
+         (may_be_colours(shape[1]) || may_be_colours(shape[3]));
+}
+
 /// Which operand of a NonMaxSuppression the value becomes, or 0.
 size_t nms_operand_of(const Value* value) {
   constexpr int kMostHops = 4;
@@ -56,7 +64,8 @@ size_t nms_operand_of(const Value* value) {
 
 OtherInput describe_other(const Port& input) {
   constexpr std::array kNmsFeeds{R"("max_det")", R"("iou")", R"("conf")"};
-  if (const size_t operand = nms_operand_of(input.value); operand >= 2) {
+  if (const size_t operand = nms_operand_of(input.value);
+      operand >= 2 && operand < 2 + kNmsFeeds.size()) {
     return {input.name, kNmsFeeds.at(operand - 2), true};
   }
   const auto& [element, shape] = input.value->type;
@@ -158,13 +167,6 @@ Specimen fix_shapes(const Graph& graph, size_t image_position, InputLayout layou
 
 bool Specimen::has_operator(std::string_view op_type) const {
   return std::ranges::any_of(graph.nodes(), [&](const Node& node) { return node.is(op_type); });
-}
-
-bool may_be_image(const Port& input) {
-  const Shape shape = shape_or_open(input);
-  const DataType type = input.value->type.element;
-  return !input.default_value && (is_floating(type) || size_of(type) == 1) && shape.size() == 4 &&
-         (may_be_colours(shape[1]) || may_be_colours(shape[3]));
 }
 
 Specimen make_specimen(const Graph& graph, std::optional<ImageSize> preferred) {

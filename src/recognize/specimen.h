@@ -33,9 +33,6 @@ struct Specimen {
   bool has_operator(std::string_view op_type) const;
 };
 
-/// Whether it has four axes with room for three colours. An unknown shape may.
-bool may_be_image(const Port& input);
-
 /// At the size that the model fixes, or else the first that fits of `preferred` and some usual
 /// ones. Throws if there is none, or no single image input.
 Specimen make_specimen(const Graph& graph, std::optional<ImageSize> preferred);

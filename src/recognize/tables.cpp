@@ -196,14 +196,10 @@ std::vector<Table> gather_tables(const Specimen& specimen) {
   std::vector<Table> single_levels;
   for (size_t i = 0; i < outputs.size(); ++i) {
     Table table = table_of(outputs[i], i, specimen.size);
-    const auto stride = [](const Table& other) { return other.levels.front().stride; };
-    if (table.levels.size() != 1) {
-      tables.push_back(std::move(table));
-    } else {
-      const auto place = std::ranges::upper_bound(single_levels, stride(table), {}, stride);
-      single_levels.insert(place, std::move(table));
-    }
+    (table.levels.size() == 1 ? single_levels : tables).push_back(std::move(table));
   }
+  std::ranges::stable_sort(single_levels, {},
+                           [](const Table& table) { return table.levels.front().stride; });
   for (Table& level : single_levels) {
     const auto whole =
         std::ranges::find_if(tables, [&](const Table& table) { return continues(table, level); });

@@ -53,7 +53,7 @@ Origin after(Step step, Origin origin) {
 
 Origin activated(Origin origin, ScoreActivation activation) {
   origin.activation = activation;
-  origin.logit = std::exchange(origin.value, 0.5);
+  origin.value = 0.5;
   origin.steps &= ~(kExponential | kSummed);
   return origin;
 }

@@ -35,9 +35,8 @@ struct Origin {
   Cell cell;
   /// The element's value if every layer gives its bias, and every activation 1/2.
   double value = 0;
-  /// The last activation, and the value that went into it.
+  /// The last one.
   ScoreActivation activation = ScoreActivation::none;
-  double logit = 0;
   unsigned steps = 0;
 
   bool met(unsigned any_of) const { return (steps & any_of) != 0; }

@@ -224,6 +224,13 @@ def test_a_runner_without_a_file_is_recognised_by_its_metadata_and_shapes(tmp_pa
         bw.Detector(runner=onnxruntime.InferenceSession(save_decoder(path)))
 
 
+def test_metadata_that_promises_keypoints_without_room_for_them_is_refused(tmp_path):
+    metadata = {"names": "['a', 'b']", "stride": "32", "kpt_shape": "[17, 3]"}
+    path = save_decoder(tmp_path / "m.onnx", planar=False, metadata=metadata)
+    with pytest.raises(bw.Error, match="does not fit its metadata"):
+        bw.Detector(runner=onnxruntime.InferenceSession(path))
+
+
 def test_a_guess_is_one_warning_that_says_what_to_run(tmp_path, command):
     path = save_decoder(tmp_path / "my model.onnx")
     with warnings.catch_warnings(record=True) as caught:
