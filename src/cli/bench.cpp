@@ -9,12 +9,12 @@
 #include "cli/terminal.h"
 #include "core/error.h"
 #include "core/tensor.h"
+#include "detect/choose.h"
 #include "detect/input_size.h"
 #include "formats/caffe/notes.h"
 #include "formats/load.h"
 #include "kernels/cpu/machine.h"
 #include "session/open.h"
-#include "zoo/zoo.h"
 
 namespace boxwright::cli {
 namespace {
@@ -127,11 +127,7 @@ std::string format_profile(const std::vector<StepProfile>& steps) {
 }  // namespace
 
 void bench(const BenchArguments& arguments) {
-  std::filesystem::path path = arguments.model;
-  std::error_code ignored;
-  const PublishedModel* published = find_published_model(arguments.model);
-  if (published != nullptr && !std::filesystem::exists(path, ignored)) path = fetch(*published);
-
+  const std::filesystem::path path = locate_model(arguments.model).path;
   std::optional<InferenceSession> session;
   const double load = seconds_for([&] {
     Model model = load_model(path);

@@ -35,28 +35,11 @@ struct VideoRun {
   std::atomic<bool> has_failed = false;
 };
 
-/// Runs `body`, and returns the message of its failure or else nothing.
-template <class Body>
-std::string failure_of(const Source& source, const Body& body) {
-  std::string message;
-  try {
-    body();
-    return {};
-  } catch (const Error& error) {
-    message = error.what();
-  } catch (const std::bad_alloc&) {
-    message = "out of memory";
-  }
-  // The name is spelled out apart, since a line break in it is not one of the message's.
-  if (message.starts_with(source.path + ": ")) message.erase(0, source.path.size() + 2);
-  return printable(source.path) + ": " + message;
-}
-
 /// One run of the command. Items are taken by one thread at a time, worked on by several, and
 /// finished in order on the calling thread, which alone writes.
 class DetectJob {
  public:
-  DetectJob(const DetectArguments& arguments, const Engine& engine, const std::set<FileId>& inputs)
+  DetectJob(const DetectArguments& arguments, const Engine& engine, const InputFiles& inputs)
       : engine_(engine),
         results_(arguments, engine.labels(), inputs),
         pictures_(arguments, inputs, engine.threads()),
@@ -120,7 +103,7 @@ class DetectJob {
 
   Work take_frame() {
     std::optional<VideoFrame> next;
-    const std::string error = failure_of(video_->source, [&] {
+    const std::string error = failure_of(video_->source.path, [&] {
       if (!reader_) reader_.emplace(video_->source.path, engine_.threads());
       if (!video_->has_failed) next = reader_->next();
     });
@@ -143,7 +126,7 @@ class DetectJob {
 
   Outcome process_image(const Source& source) const {
     Outcome outcome;
-    outcome.error = failure_of(source, [&] {
+    outcome.error = failure_of(source.path, [&] {
       results_.check({source});
       const auto encoded = read_image_file(source.path);
       DecodedImage decoded = engine_.decode(encoded);
@@ -157,7 +140,7 @@ class DetectJob {
 
   Outcome process_frame(const Source& source, VideoFrame& frame) const {
     Outcome outcome;
-    outcome.error = failure_of(source, [&] {
+    outcome.error = failure_of(source.path, [&] {
       Record record{source, FramePlace{frame.number, frame.seconds()}};
       results_.check(record);
       record.found = engine_.detect(frame.image.view());
@@ -271,17 +254,12 @@ std::optional<std::string> find_misuse(const DetectArguments& arguments) {
 }
 
 bool detect(const DetectArguments& arguments) {
-  std::optional<FilesRead> loading(std::in_place);
-  const Engine engine(arguments.model, arguments.options);
-  std::set<FileId> inputs = loading->ids();
-  loading.reset();
+  InputFiles inputs;
+  const Engine engine =
+      inputs.add_read_by([&] { return Engine(arguments.model, arguments.options); });
   if (!engine.warning().empty()) print_warning(engine.warning());
-  const auto protect = [&](const std::string& path) {
-    if (const auto id = id_of_file(path == "-" ? "/dev/stdin" : path)) inputs.insert(*id);
-  };
-  std::ranges::for_each(arguments.sources, protect);
-  protect(arguments.model);
-  protect(arguments.annotations);
+  for (const std::string& source : arguments.sources) inputs.add(source);
+  inputs.add(arguments.annotations);
   return DetectJob(arguments, engine, inputs)
       .run(is_one_image(arguments.sources) ? 1 : engine.threads());
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "cli/eval_report.h"
+#include "cli/input_files.h"
 #include "cli/progress.h"
+#include "cli/sources.h"
 #include "cli/terminal.h"
 #include "core/error.h"
 #include "core/file.h"
@@ -26,27 +28,10 @@ std::string quote_names(const std::vector<std::string>& names) {
   return quote_all(std::vector<std::string_view>(names.begin(), names.end()));
 }
 
-/// A long run should not end in a write that was bound to fail, or in the loss of its input.
-void check_destinations(const EvalArguments& arguments) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  if (const fs::path type = fs::path(arguments.plot).extension(); !type.empty() && type != ".svg") {
-    fail("{}: the plot is SVG, so its name should end in .svg", arguments.plot);
-  }
-  if (!arguments.plot.empty() && arguments.plot == arguments.output) {
-    fail("{}: cannot hold both the figures and the plot", arguments.plot);
-  }
-  for (const fs::path path : {arguments.output, arguments.plot}) {
-    if (path.has_parent_path() && !fs::is_directory(path.parent_path(), ignored)) {
-      fail(ErrorKind::not_found, "{}: its folder does not exist", path.native());
-    }
-    for (const std::string& input :
-         {arguments.annotations, arguments.results, arguments.model, arguments.options.recipe}) {
-      if (fs::is_regular_file(input, ignored) && fs::equivalent(input, path, ignored)) {
-        fail("{}: is an input, so it will not be written over", path.native());
-      }
-    }
-  }
+std::vector<std::string> names_of(std::span<const coco::Category> categories) {
+  std::vector<std::string> names(categories.size());
+  std::ranges::transform(categories, names.begin(), &coco::Category::name);
+  return names;
 }
 
 Engine open_for_evaluation(const EvalArguments& arguments) {
@@ -61,12 +46,14 @@ Engine open_for_evaluation(const EvalArguments& arguments) {
 /// Runs a model over a dataset's images.
 class ModelRun {
  public:
-  ModelRun(const EvalArguments& arguments, const coco::Dataset& dataset, EvalReport& report)
+  ModelRun(const EvalArguments& arguments, const coco::Dataset& dataset, EvalReport& report,
+           InputFiles& inputs)
       : arguments_(arguments),
         dataset_(dataset),
         report_(report),
-        engine_(open_for_evaluation(arguments)),
+        engine_(inputs.add_read_by([&] { return open_for_evaluation(arguments); })),
         category_of_(coco::match_categories(engine_.labels(), dataset.categories)) {
+    if (!engine_.warning().empty()) print_warning(engine_.warning());
     report_.thresholds = engine_.thresholds();
   }
 
@@ -102,20 +89,21 @@ class ModelRun {
     size_t crowded_images = 0;
     Progress progress(std::ssize(dataset_.images));
     run_in_order(dataset_.images.size(), engine_.threads(), [&](size_t i) -> Finish {
-      try {
-        return [&, i, found = detect_in(dataset_.images[i])] {
+      const coco::ImageEntry& image = dataset_.images[i];
+      const std::filesystem::path path = path_of(image);
+      Detections found;
+      const std::string error = failure_of(path, [&] { found = detect_in(image, path); });
+      return [&, i, error, found = std::move(found)] {
+        if (error.empty()) {
           crowded_images += found.dropped_candidates > 0 ? 1 : 0;
           evaluation.add(i, results_of(found));
           progress.count_picture(1);
-          progress.count_file();
-        };
-      } catch (const Error& error) {
-        return [&, i, message = std::string(error.what())] {
-          if (report_.failed_images.size() < kMostImageErrors) print_error(message);
+        } else {
+          if (report_.failed_images.size() < kMostImageErrors) print_error(error);
           report_.failed_images.push_back(dataset_.images[i].file_name);
-          progress.count_file();
-        };
-      }
+        }
+        progress.count_file();
+      };
     });
     if (crowded_images > 0) {
       print_warning(
@@ -134,12 +122,10 @@ class ModelRun {
  private:
   void report_unmapped(bool any_maps) const {
     if (!any_maps) {
-      std::vector<std::string> names;
-      for (const coco::Category& category : dataset_.categories) names.push_back(category.name);
       fail(
           "{}: no category ({}) has the name of a class ({}); rename them, or set labels in a "
           "recipe",
-          arguments_.annotations, quote_names(names),
+          arguments_.annotations, quote_names(names_of(dataset_.categories)),
           quote_names(report_.classes_without_category));
     }
     if (const auto& names = report_.classes_without_category; !names.empty()) {
@@ -155,9 +141,6 @@ class ModelRun {
   }
 
   std::filesystem::path path_of(const coco::ImageEntry& image) const {
-    if (image.file_name.empty() || image.file_name.find('\0') != std::string::npos) {
-      fail("{}: image {} has no usable \"file_name\"", arguments_.annotations, image.id.text);
-    }
     const std::filesystem::path folder = arguments_.image_folder;
     std::string name = image.file_name;
     std::error_code ignored;
@@ -166,20 +149,20 @@ class ModelRun {
     return folder / name;
   }
 
-  Detections detect_in(const coco::ImageEntry& image) const {
-    const std::filesystem::path path = path_of(image);
+  Detections detect_in(const coco::ImageEntry& image, const std::filesystem::path& path) const {
+    if (image.file_name.empty() || image.file_name.find('\0') != std::string::npos) {
+      fail("image {} has no usable \"file_name\" in {}", image.id.text, arguments_.annotations);
+    }
     const DecodedImage decoded = engine_.read(path);
     const int width = decoded.reduction.full_width;
     const int height = decoded.reduction.full_height;
-    return with_context(path.native(), [&] {
-      if (image.size && (image.size->width != width || image.size->height != height)) {
-        const bool is_turned = image.size->width == height && image.size->height == width;
-        fail("it is {}x{}, but was annotated as {}x{}{}", width, height, image.size->width,
-             image.size->height,
-             is_turned ? "; if that ignored its EXIF orientation, remove the tag" : "");
-      }
-      return engine_.detect(decoded);
-    });
+    if (image.size && (image.size->width != width || image.size->height != height)) {
+      const bool is_turned = image.size->width == height && image.size->height == width;
+      fail("it is {}x{}, but was annotated as {}x{}{}", width, height, image.size->width,
+           image.size->height,
+           is_turned ? "; if that ignored its EXIF orientation, remove the tag" : "");
+    }
+    return engine_.detect(decoded);
   }
 
   std::vector<coco::Result> results_of(const Detections& found) const {
@@ -229,24 +212,62 @@ void add_results_file(const std::string& path, const coco::Dataset& dataset,
   for (size_t i = 0; i < file.by_image.size(); ++i) evaluation.add(i, std::move(file.by_image[i]));
 }
 
-void write_report(const EvalArguments& arguments, const EvalReport& report) {
-  const bool is_json =
-      arguments.format.empty() ? arguments.output.ends_with(".json") : arguments.format == "json";
-  const std::string text = is_json ? format_as_json(report) : format_as_table(report);
-  Output output(arguments.output);
-  output.write(text);
-  output.commit();
-  if (arguments.plot.empty()) return;
-  std::vector<std::string> names;
-  for (const coco::Category& category : report.categories) names.push_back(category.name);
-  const std::string picture = coco::plot_precision_recall(names, report.metrics);
-  write_file(arguments.plot, std::as_bytes(std::span(picture)));
+/// Opened before a long run, which should not end in a write that was bound to fail.
+class ReportFiles {
+ public:
+  ReportFiles(const EvalArguments& arguments, const InputFiles& inputs)
+      : is_json_((arguments.format.empty() ? extension_of(arguments.output) : arguments.format) ==
+                 "json") {
+    const auto open = [&](std::optional<Output>& output, const std::string& path) {
+      if (!names_standard_output(path)) inputs.refuse_to_overwrite(path);
+      output.emplace(path);
+    };
+    open(figures_, arguments.output);
+    if (!arguments.plot.empty()) open(plot_, arguments.plot);
+  }
+
+  /// Neither file appears unless both fit.
+  void write(const EvalReport& report) {
+    figures_->write(is_json_ ? format_as_json(report) : format_as_table(report));
+    if (plot_) {
+      plot_->write(coco::plot_precision_recall(names_of(report.categories), report.metrics));
+      plot_->commit();
+    }
+    figures_->commit();
+  }
+
+ private:
+  bool is_json_;
+  std::optional<Output> figures_;
+  std::optional<Output> plot_;
+};
+
+bool are_one_place(const std::string& one, const std::string& other) {
+  const auto resolved = [](const std::string& path) {
+    std::error_code error;
+    const auto whole = std::filesystem::weakly_canonical(std::filesystem::path(".") / path, error);
+    return error ? path : whole.native();
+  };
+  return names_standard_output(one) ? names_standard_output(other)
+                                    : resolved(one) == resolved(other);
 }
 
 }  // namespace
 
+std::optional<std::string> find_misuse(const EvalArguments& arguments) {
+  if (arguments.results.empty() && arguments.image_folder.empty()) {
+    return "IMAGE_DIR or --results is required";
+  }
+  if (const std::string type = extension_of(arguments.plot); !type.empty() && type != "svg") {
+    return "--plot writes SVG, so its name should end in .svg";
+  }
+  if (!arguments.plot.empty() && are_one_place(arguments.plot, arguments.output)) {
+    return "--plot and the figures cannot go to the same place";
+  }
+  return std::nullopt;
+}
+
 bool eval(const EvalArguments& arguments) {
-  check_destinations(arguments);
   std::error_code ignored;
   if (arguments.results.empty() &&
       !std::filesystem::is_directory(arguments.image_folder, ignored)) {
@@ -255,11 +276,16 @@ bool eval(const EvalArguments& arguments) {
   const coco::Dataset dataset = read_annotated(arguments.annotations);
   EvalReport report{.image_count = dataset.images.size()};
   coco::Evaluation evaluation(dataset);
-  std::vector<bool> is_evaluated(dataset.categories.size(), true);
-  if (arguments.results.empty()) {
-    ModelRun model(arguments, dataset, report);
-    is_evaluated = model.map_classes();
-    model.run(evaluation);
+  InputFiles inputs;
+  inputs.add(arguments.annotations);
+  inputs.add(arguments.results);
+  std::optional<ModelRun> model;
+  if (arguments.results.empty()) model.emplace(arguments, dataset, report, inputs);
+  const std::vector<bool> is_evaluated =
+      model ? model->map_classes() : std::vector<bool>(dataset.categories.size(), true);
+  ReportFiles files(arguments, inputs);
+  if (model) {
+    model->run(evaluation);
   } else {
     add_results_file(arguments.results, dataset, evaluation);
   }
@@ -268,7 +294,7 @@ bool eval(const EvalArguments& arguments) {
     report.categories.push_back(dataset.categories[i]);
     report.metrics.push_back(evaluation.metrics_of(i));
   }
-  write_report(arguments, report);
+  files.write(report);
   return report.failed_images.empty();
 }
 

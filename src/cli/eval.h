@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "boxwright/detector.h"
@@ -18,6 +19,9 @@ struct EvalArguments {
   std::string output;
   std::string plot;
 };
+
+/// Says why the arguments do not go together, if they do not.
+std::optional<std::string> find_misuse(const EvalArguments& arguments);
 
 /// An image that fails is reported, and its objects count as missed. Returns whether none did.
 bool eval(const EvalArguments& arguments);

@@ -109,7 +109,8 @@ std::string format_as_json(const EvalReport& report) {
     categories.push_back(
         with_figures({{"id", own_id}, {"name", category.name}}, report.metrics[i]));
   }
-  return json.dump(2, ' ', false, EvalJson::error_handler_t::replace) + "\n";
+  // Only when it keeps to ASCII does the library spell out all that could steer a terminal.
+  return json.dump(2, ' ', true, EvalJson::error_handler_t::replace) + "\n";
 }
 
 }  // namespace boxwright::cli

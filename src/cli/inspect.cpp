@@ -56,13 +56,12 @@ bool read_trial_photos(const std::vector<std::string>& arguments, std::vector<Im
   while (photos.size() < kMostTrialPhotos) {
     const std::optional<Source> source = sources.next();
     if (!source) break;
-    try {
-      if (!source->error.empty()) fail("{}", source->error);
-      photos.push_back(at_most_trial_size(read_image(source->path)));
-    } catch (const Error& error) {
-      print_error(error.what());
-      read_all = false;
-    }
+    const auto read = [&] { photos.push_back(at_most_trial_size(read_image(source->path))); };
+    const std::string error =
+        source->error.empty() ? failure_of(source->path, read) : source->error;
+    if (error.empty()) continue;
+    print_error(error);
+    read_all = false;
   }
   return read_all;
 }

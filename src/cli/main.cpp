@@ -3,6 +3,7 @@
 #include <charconv>
 #include <map>
 #include <new>
+#include <span>
 #include <sstream>
 
 #include "boxwright/error.h"
@@ -14,6 +15,7 @@
 #include "cli/optimize.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
+#include "detect/configure.h"
 #include "recipe/builtin.h"
 
 namespace boxwright::cli {
@@ -21,6 +23,18 @@ namespace {
 
 constexpr int kExitFailed = 1;
 constexpr int kExitUsage = 2;
+
+/// `placeholder` stands for the value in the help.
+template <class T>
+CLI::Option* add_value(CLI::App& command, const std::string& name, const std::string& placeholder,
+                       T& value, const std::string& description) {
+  return command.add_option(name, value, description)->option_text(placeholder);
+}
+
+void add_list(CLI::App& command, const std::string& name, std::vector<std::string>& items,
+              const std::string& description) {
+  add_value(command, name, "A,B", items, description)->delimiter(',')->allow_extra_args(false);
+}
 
 ImageSize parse_size(const std::string& option, const std::string& text) {
   const auto side = [&](const std::string& digits) {
@@ -36,132 +50,112 @@ ImageSize parse_size(const std::string& option, const std::string& text) {
   return {side(text.substr(0, cross)), side(text.substr(cross + 1))};
 }
 
-void add_size_option(CLI::App& command, const std::string& name, std::optional<ImageSize>& size,
-                     const std::string& description) {
-  command
-      .add_option_function<std::string>(
-          name, [name, &size](const std::string& text) { size = parse_size(name, text); },
-          description)
-      ->option_text("WxH");
+void add_size(CLI::App& command, const std::string& name, std::optional<ImageSize>& size,
+              const std::string& description) {
+  const auto set = [name, &size](const std::string& text) { size = parse_size(name, text); };
+  command.add_option_function<std::string>(name, set, description)->option_text("N|WxH");
 }
 
-void add_imgsz_option(CLI::App& command, std::optional<ImageSize>& size) {
-  add_size_option(command, "--imgsz", size,
-                  "The network's input size, in place of the model's own");
+void add_imgsz(CLI::App& command, std::optional<ImageSize>& size) {
+  add_size(command, "--imgsz", size, "The network's input size, in place of the model's own");
 }
 
-void add_threads_option(CLI::App& command, int& threads) {
-  command.add_option("--threads", threads, "Threads to use (default: one per CPU)")
-      ->check(CLI::Range(0, 1024))
-      ->option_text("N");
+void add_threads(CLI::App& command, int& threads) {
+  add_value(command, "--threads", "N", threads, "Threads to use (default: one per CPU)")
+      ->check(CLI::Range(0, 1024));
 }
 
-void add_output_options(CLI::App& command, DetectArguments& arguments) {
+void add_detector_options(CLI::App& command, std::string& model, DetectorOptions& options) {
+  add_value(command, "-m,--model", "MODEL", model,
+            "A model file or a cascade's folder (default: blazeface, fetched on first use)");
+  std::string recipes = "A TOML file, an SSD's XML file, or one of:";
+  for (const std::string_view name : builtin_recipe_names()) recipes.append("\n  ").append(name);
+  add_value(command, "--recipe", "NAME|FILE", options.recipe, recipes);
+  add_value(command, "--conf", "X", options.conf, "Keep boxes that score above this");
+  add_value(command, "--iou", "X", options.iou, "Suppress boxes that overlap a better one by more");
+  add_value(command, "--max-det", "N", options.max_det, "The most boxes per image");
+  add_imgsz(command, options.imgsz);
+  add_list(command, "--classes", options.classes, "Keep only these labels or class ids");
+  command.add_flag("--float-head", options.float_head,
+                   "With an XML recipe: float, not fixed point");
+  command.add_flag("--reduced-decode", options.reduced_decode,
+                   "Decode large JPEGs at a smaller scale, which is faster");
+  add_size(command, "--tile", options.tile,
+           "Also look in tiles of this size, to find small objects in large images");
+  add_value(command, "--tile-overlap", "X", options.tile_overlap,
+            "The fraction of a side that tiles share (default: 0.2)");
+  add_threads(command, options.threads);
+}
+
+/// What no model could accept is wrong usage.
+void check_usage(const DetectorOptions& options) {
+  try {
+    check_options(options);
+  } catch (const Error& error) {
+    throw CLI::ValidationError(error.what());
+  }
+}
+
+void check_usage(const std::optional<std::string>& misuse) {
+  if (misuse) throw CLI::ValidationError(*misuse);
+}
+
+CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
   static const std::map<std::string, ResultFormat> formats = {{"table", ResultFormat::table},
                                                               {"jsonl", ResultFormat::jsonl},
                                                               {"csv", ResultFormat::csv},
                                                               {"coco", ResultFormat::coco},
                                                               {"yolo", ResultFormat::yolo}};
-  command
-      .add_option_function<std::string>(
-          "--format", [&](const std::string& name) { arguments.format = formats.at(name); },
-          "How to write results (default: by -o's extension, or else table)")
-      ->check(CLI::IsMember(formats))
-      ->option_text("table|jsonl|csv|coco|yolo");
-  command
-      .add_option("-o,--output", arguments.output,
-                  "Write results to this file, or for yolo to this folder")
-      ->option_text("PATH");
-  command.add_flag("--resume", arguments.resume, "Go on where the jsonl file of -o stops");
-  command
-      .add_option("--annotations", arguments.annotations,
-                  "For coco: take image and category ids from this annotation file")
-      ->option_text("FILE");
-  command.add_option("--draw", arguments.draw_folder, "Save each source here with its boxes drawn")
-      ->option_text("DIR");
-  command.add_option("--crops", arguments.crop_folder, "Save each object's pixels here, by label")
-      ->option_text("DIR");
-  command.callback([&arguments] {
-    if (const auto misuse = find_misuse(arguments)) throw CLI::ValidationError(*misuse);
-  });
-}
-
-void add_detector_options(CLI::App& command, std::string& model, DetectorOptions& options) {
-  command
-      .add_option("-m,--model", model,
-                  "A model file (default: the BlazeFace face detector, fetched on first use)")
-      ->option_text("MODEL");
-  std::string recipes = "A TOML file, an SSD's XML file, or one of:";
-  for (const std::string_view name : builtin_recipe_names()) recipes.append("\n  ").append(name);
-  command.add_option("--recipe", options.recipe, recipes)->option_text("NAME|FILE");
-  command.add_option("--conf", options.conf, "Keep boxes that score above this")
-      ->check(CLI::Range(0.0, 1.0))
-      ->option_text("X");
-  command.add_option("--iou", options.iou, "Suppress boxes that overlap a better one by more")
-      ->check(CLI::Range(0.0, 1.0))
-      ->option_text("X");
-  command.add_option("--max-det", options.max_det, "The most boxes per image")
-      ->check(CLI::Range(1, INT32_MAX))
-      ->option_text("N");
-  add_imgsz_option(command, options.imgsz);
-  command.add_option("--classes", options.classes, "Keep only these labels or class ids")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->option_text("A,B");
-  command.add_flag("--float-head", options.float_head,
-                   "With an XML recipe: float, not fixed point");
-  command.add_flag("--reduced-decode", options.reduced_decode,
-                   "Decode large JPEGs at a smaller scale, which is faster");
-  add_size_option(command, "--tile", options.tile,
-                  "Also look in tiles of this size, to find small objects in large images");
-  command
-      .add_option("--tile-overlap", options.tile_overlap,
-                  "The fraction of a side that tiles share (default: 0.2)")
-      ->check(CLI::Range(0.0, 0.9))
-      ->needs("--tile")
-      ->option_text("X");
-  add_threads_option(command, options.threads);
-}
-
-CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
   CLI::App& command = *app.add_subcommand("detect", "Find objects in images and videos");
   command.footer(
       "Examples:\n"
       "  boxwright detect photo.jpg\n"
       "  boxwright detect photos/ -m yolov8n.onnx -o found.jsonl --resume\n"
       "  boxwright detect clip.mp4 -m yolov8n.onnx --classes person --draw drawn");
-  command
-      .add_option("source", arguments.sources,
-                  "Images, videos, folders, or - for a list of them on standard input")
-      ->required()
-      ->option_text("SOURCE...");
+  add_value(command, "source", "SOURCE...", arguments.sources,
+            "Images, videos, folders, or - for a list of them on standard input")
+      ->required();
   add_detector_options(command, arguments.model, arguments.options);
-  add_output_options(command, arguments);
-  return &command;
+  command
+      .add_option_function<std::string>(
+          "--format", [&](const std::string& name) { arguments.format = formats.at(name); },
+          "How to write results (default: by -o's extension, or else table)")
+      ->check(CLI::IsMember(formats))
+      ->option_text("table|jsonl|csv|coco|yolo");
+  add_value(command, "-o,--output", "PATH", arguments.output,
+            "Write results to this file, or for yolo to this folder");
+  command.add_flag("--resume", arguments.resume, "Go on where the jsonl file of -o stops");
+  add_value(command, "--annotations", "FILE", arguments.annotations,
+            "For coco: take image and category ids from this annotation file");
+  add_value(command, "--draw", "DIR", arguments.draw_folder,
+            "Save each source here with its boxes drawn");
+  add_value(command, "--crops", "DIR", arguments.crop_folder,
+            "Save each object's pixels here, by label");
+  return command.callback([&arguments] {
+    check_usage(arguments.options);
+    check_usage(find_misuse(arguments));
+  });
 }
 
 CLI::App* add_inspect(CLI::App& app, InspectArguments& arguments) {
   CLI::App& command = *app.add_subcommand("inspect", "Describe a model, and print a recipe for it");
   command.footer("Example:\n  boxwright inspect face.onnx --images photos/ > face.toml");
-  command.add_option("model", arguments.model, "A model file, or a cascade's folder")
-      ->required()
-      ->option_text("MODEL");
-  command
-      .add_option("--images", arguments.images,
-                  "Choose the channel order and normalization on these photos or folders")
-      ->option_text("SOURCE...");
+  add_value(command, "model", "MODEL", arguments.model, "A model file or a cascade's folder")
+      ->required();
+  add_value(command, "--images", "SOURCE...", arguments.images,
+            "Choose the channel order and normalization on these photos or folders");
   return &command;
 }
 
 void add_bench(CLI::App& app, BenchArguments& arguments) {
   CLI::App& command = *app.add_subcommand("bench", "Time a network on random input");
   command.footer("Example:\n  boxwright bench yolov8n.onnx --threads 1 --profile");
-  command.add_option("model", arguments.model, "A model file")->required()->option_text("MODEL");
-  add_threads_option(command, arguments.threads);
-  add_imgsz_option(command, arguments.imgsz);
-  command.add_option("--runs", arguments.runs, "Runs to time (default: about a second's worth)")
-      ->check(CLI::Range(1, 1'000'000))
-      ->option_text("N");
+  add_value(command, "model", "MODEL", arguments.model, "A model file")->required();
+  add_threads(command, arguments.threads);
+  add_imgsz(command, arguments.imgsz);
+  add_value(command, "--runs", "N", arguments.runs,
+            "Runs to time (default: about a second's worth)")
+      ->check(CLI::Range(1, 1'000'000));
   command.add_flag("--profile", arguments.profile, "Show each step's time, GMAC/s and kernel");
 }
 
@@ -169,10 +163,9 @@ CLI::App* add_optimize(CLI::App& app, OptimizeArguments& arguments) {
   CLI::App& command = *app.add_subcommand("optimize", "Simplify a model and save it as ONNX");
   command.footer("Example:\n  boxwright optimize converted.onnx -o clean.onnx");
   OptimizeOptions& options = arguments.options;
-  command.add_option("model", arguments.model, "A model file")->required()->option_text("MODEL");
-  command.add_option("-o,--output", arguments.output, "The ONNX file to write")
-      ->required()
-      ->option_text("OUT.onnx");
+  add_value(command, "model", "MODEL", arguments.model, "A model file")->required();
+  add_value(command, "-o,--output", "OUT.onnx", arguments.output, "The ONNX file to write")
+      ->required();
   const auto add_shapes = [&options](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) {
       const auto entry = parse_input_shape(text);
@@ -187,24 +180,17 @@ CLI::App* add_optimize(CLI::App& app, OptimizeArguments& arguments) {
           "--input-shape", add_shapes, "Fix an input's dynamic axes; ? leaves one dynamic")
       ->allow_extra_args(false)
       ->option_text("NAME:1x3x320x320");
-  command.add_option("--inputs", options.inputs, "Start at these tensors")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->option_text("A,B");
-  command.add_option("--outputs", options.outputs, "End at these tensors")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->option_text("A,B");
-  command.add_option("--opset", options.opset, "Convert to this opset (default: the model's own)")
-      ->option_text("N");
-  command.add_option("--recipe", options.recipe, "Store this recipe in the model")
-      ->option_text("NAME|FILE");
+  add_list(command, "--inputs", options.inputs, "Start at these tensors");
+  add_list(command, "--outputs", options.outputs, "End at these tensors");
+  add_value(command, "--opset", "N", options.opset,
+            "Convert to this opset (default: the model's own)");
+  add_value(command, "--recipe", "NAME|FILE", options.recipe, "Store this recipe in the model");
   command.add_flag("--end-to-end", options.end_to_end,
                    "Build the recipe into the graph: uint8 pixels in, boxes out");
   command.add_flag("--explain", options.explain, "List rules that nearly fired, and why not");
   command.add_flag_callback(
       "--no-verify", [&options] { options.verify = false; }, "Do not compare before and after");
-  return &command;
+  return command.callback([&arguments] { check_usage(find_misuse(arguments)); });
 }
 
 CLI::App* add_eval(CLI::App& app, EvalArguments& arguments) {
@@ -212,36 +198,55 @@ CLI::App* add_eval(CLI::App& app, EvalArguments& arguments) {
   command.footer(
       "Here --conf is 0.001 by default, or the lowest that the model allows.\n\nExample:\n"
       "  boxwright eval -m yolov8n.onnx --annotations instances_val.json val/ --plot curves.svg");
-  command.add_option("images", arguments.image_folder, "The folder that holds the images")
-      ->option_text("IMAGE_DIR");
+  add_value(command, "images", "IMAGE_DIR", arguments.image_folder,
+            "The folder that holds the images");
   add_detector_options(command, arguments.model, arguments.options);
   const std::vector<CLI::Option*> of_model =
       command.get_options([&](CLI::Option* option) { return option != command.get_help_ptr(); });
-  CLI::Option* results =
-      command.add_option("--results", arguments.results, "Score these COCO results, not a model")
-          ->option_text("FILE");
-  // Not excludes(), which would list them all in the help.
-  command.callback([=, &arguments] {
+  add_value(command, "--results", "FILE", arguments.results,
+            "Score these COCO results, not a model");
+  add_value(command, "--annotations", "FILE", arguments.annotations,
+            "The true boxes, in COCO's form")
+      ->required();
+  add_value(command, "--format", "table|json", arguments.format,
+            "How to write figures (default: json if -o ends so, or else table)")
+      ->check(CLI::IsMember({"table", "json"}));
+  add_value(command, "-o,--output", "PATH", arguments.output,
+            "Write them here, not to standard output");
+  add_value(command, "--plot", "FILE.svg", arguments.plot, "Draw precision against recall");
+  return command.callback([of_model, &arguments] {
+    // Not excludes(), which would list them all in the help.
     for (const CLI::Option* option : of_model) {
-      if (*results && *option) throw CLI::ExcludesError("--results", option->get_name());
+      if (!arguments.results.empty() && *option) {
+        throw CLI::ExcludesError("--results", option->get_name());
+      }
     }
-    if (arguments.results.empty() && arguments.image_folder.empty()) {
-      throw CLI::RequiredError("IMAGE_DIR or --results");
-    }
+    check_usage(arguments.options);
+    check_usage(find_misuse(arguments));
   });
-  command.add_option("--annotations", arguments.annotations, "The true boxes, in COCO's form")
-      ->required()
-      ->option_text("FILE");
-  command
-      .add_option("--format", arguments.format,
-                  "How to write figures (default: json if -o ends so, or else table)")
-      ->check(CLI::IsMember({"table", "json"}))
-      ->option_text("table|json");
-  command.add_option("-o,--output", arguments.output, "Write them here, not to standard output")
-      ->option_text("PATH");
-  command.add_option("--plot", arguments.plot, "Draw precision against recall")
-      ->option_text("FILE.svg");
-  return &command;
+}
+
+/// CLI11 takes a folder named "[2024]" for a list, unless its end is hidden behind a byte that no
+/// argument has. And an empty value is refused, or `-m "$UNSET"` would run the default model.
+void parse_literally(CLI::App& app, std::span<char*> arguments) {
+  const auto unhide = [](std::string value) {
+    if (value.ends_with('\0')) value.pop_back();
+    return value;
+  };
+  const auto refuse_empty = [](const std::string& value) -> std::string {
+    return value.empty() ? "the value is empty" : "";
+  };
+  for (CLI::App* command : app.get_subcommands(nullptr)) {
+    for (CLI::Option* option : command->get_options()) {
+      if (option->get_expected_max() > 0) option->transform(unhide);
+      if (option->get_expected_max() == 1) option->check(refuse_empty);
+    }
+  }
+  std::vector<std::string> last_first(arguments.rbegin(), arguments.rend());
+  for (std::string& argument : last_first) {
+    if (argument.ends_with(']')) argument += '\0';
+  }
+  app.parse(std::move(last_first));
 }
 
 int run(int argc, char** argv) {
@@ -260,7 +265,7 @@ int run(int argc, char** argv) {
   add_bench(app, bench_arguments);
   const CLI::App* eval_command = add_eval(app, eval_arguments);
   try {
-    app.parse(argc, argv);
+    parse_literally(app, std::span(argv, argc).subspan(argc > 0 ? 1 : 0));
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) {
       std::ostringstream help;

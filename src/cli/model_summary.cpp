@@ -5,6 +5,8 @@
 #include "core/error.h"
 #include "core/file.h"
 #include "formats/tensorflow/recognize.h"
+#include "graph/nodes.h"
+#include "interpret/control_flow.h"
 #include "interpret/interpret.h"
 #include "interpret/quantized.h"
 #include "recipe/find.h"
@@ -12,9 +14,7 @@
 namespace boxwright::cli {
 namespace {
 
-using OperatorCounts = std::map<std::string, int>;
-
-std::string format_of(const Model& model, const std::filesystem::path& path) {
+std::string describe_format(const Model& model, const std::filesystem::path& path) {
   if (model.onnx) {
     const auto opset = model.opsets.find("");
     return opset == model.opsets.end() ? "ONNX" : fmt::format("ONNX, opset {}", opset->second);
@@ -28,22 +28,12 @@ std::string format_of(const Model& model, const std::filesystem::path& path) {
                                                        : "Caffe");
 }
 
-void tally_operators(const Graph& graph, bool only_unsupported, OperatorCounts& counts) {
-  for (const Node& node : graph.nodes()) {
-    bool has_bodies = false;
-    for (const auto& [name, attribute] : node.attributes) {
-      const auto* body = std::get_if<Subgraph>(&attribute);
-      if (body != nullptr) tally_operators(**body, only_unsupported, counts);
-      has_bodies |= body != nullptr && (node.is("If") || node.is("Loop"));
-    }
-    if (only_unsupported && (has_bodies || is_supported(node))) continue;
-    ++counts[node.domain + (node.domain.empty() ? "" : ".") + node.op_type];
-  }
-}
-
 std::string list_operators(const Graph& graph, bool only_unsupported) {
-  OperatorCounts counts;
-  tally_operators(graph, only_unsupported, counts);
+  std::map<std::string, int> counts;
+  for_each_node(graph, [&](const Node& node) {
+    if (only_unsupported && (is_control_flow(node) || is_supported(node))) return;
+    ++counts[qualified_type(node)];
+  });
   std::string text;
   for (const auto& [name, count] : counts) {
     text += fmt::format("{}{} x{}", text.empty() ? "" : ", ", name, count);
@@ -55,7 +45,7 @@ std::string list_operators(const Graph& graph, bool only_unsupported) {
 
 std::vector<std::string> summarize_model(const Model& model, const std::filesystem::path& path) {
   constexpr size_t kLongestValue = 240;
-  std::vector<std::string> lines{fmt::format("Format: {}", format_of(model, path))};
+  std::vector<std::string> lines{fmt::format("Format: {}", describe_format(model, path))};
   for (const Port& port : model.graph.inputs()) {
     if (port.default_value) continue;
     lines.push_back(fmt::format("Input \"{}\": {}", port.name, format_type(port.value->type)));

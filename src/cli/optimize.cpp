@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "cli/terminal.h"
+#include "detect/choose.h"
 
 namespace boxwright::cli {
 namespace {
@@ -78,12 +79,23 @@ std::optional<std::pair<std::string, Shape>> parse_input_shape(std::string_view 
   return std::pair{std::string(text.substr(0, colon)), shape};
 }
 
+std::optional<std::string> find_misuse(const OptimizeArguments& arguments) {
+  std::error_code ignored;
+  if (names_standard_output(arguments.output) &&
+      !std::filesystem::is_character_file(arguments.output, ignored)) {
+    return "standard output gets the report, so -o must name a file";
+  }
+  return std::nullopt;
+}
+
 void optimize(const OptimizeArguments& arguments) {
-  const OptimizeReport report =
-      boxwright::optimize(arguments.model, arguments.output, arguments.options);
+  const LocatedModel located = locate_model(arguments.model);
+  OptimizeOptions options = arguments.options;
+  if (options.end_to_end && options.recipe.empty()) options.recipe = located.recipe;
+  const OptimizeReport report = boxwright::optimize(located.path, arguments.output, options);
   std::string text = format_fired(report.fired) + "\n" +
                      format_operators(report.operators_before, report.operators_after) + "\n";
-  if (arguments.options.explain) text += format_near_misses(report.near_misses) + "\n";
+  if (options.explain) text += format_near_misses(report.near_misses) + "\n";
   text += format_verdict(report);
   text += fmt::format("Wrote {} (opset {})", printable(arguments.output), report.opset);
   if (report.data_file) text += ", with its weights in " + printable(report.data_file->native());

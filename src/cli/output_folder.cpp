@@ -24,7 +24,7 @@ void create_folder(const fs::path& path) {
 
 }  // namespace
 
-OutputFolder::OutputFolder(fs::path path, const std::set<FileId>& inputs)
+OutputFolder::OutputFolder(fs::path path, const InputFiles& inputs)
     : path_(std::move(path)), inputs_(inputs) {
   create_folder(path_);
   resolved_ = fs::canonical(path_) / "";
@@ -40,8 +40,7 @@ std::optional<fs::path> OutputFolder::try_name(const OutputName& name,
   std::error_code ignored;
   const fs::file_status status = fs::symlink_status(path, ignored);
   if (!fs::exists(status)) return path;
-  const bool is_input = inputs_.contains(id_of_file(path).value_or(FileId{}));
-  if (fs::is_regular_file(status) && !is_input && is_outdated(path)) return path;
+  if (fs::is_regular_file(status) && !inputs_.include(path) && is_outdated(path)) return path;
   return std::nullopt;
 }
 

@@ -3,13 +3,12 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "cli/input_files.h"
 #include "cli/record.h"
-#include "core/descriptor.h"
 
 namespace boxwright::cli {
 
@@ -28,7 +27,7 @@ class OutputFolder {
   using IsOutdated = std::function<bool(const std::filesystem::path&)>;
 
   /// Creates it. `inputs` must outlive this object.
-  OutputFolder(std::filesystem::path path, const std::set<FileId>& inputs);
+  OutputFolder(std::filesystem::path path, const InputFiles& inputs);
 
   /// The name as wished, if it is available.
   std::optional<std::filesystem::path> try_name(const OutputName& name,
@@ -47,7 +46,7 @@ class OutputFolder {
  private:
   std::filesystem::path path_;
   std::string resolved_;
-  const std::set<FileId>& inputs_;
+  const InputFiles& inputs_;
 };
 
 /// write_file(), but it does not wait for the disk, which for many small files would take longer
@@ -57,7 +56,7 @@ void save_output(const std::filesystem::path& path, std::span<const std::byte> c
 /// A text file per image, named after it.
 class LabelFolder {
  public:
-  LabelFolder(const std::filesystem::path& path, const std::set<FileId>& inputs)
+  LabelFolder(const std::filesystem::path& path, const InputFiles& inputs)
       : folder_(path, inputs) {}
 
   void save(const Record& record, std::string_view labels);

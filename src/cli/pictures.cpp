@@ -28,7 +28,7 @@ std::optional<Image> cut_out(const Image& image, const std::array<float, 4>& box
 
 }  // namespace
 
-Pictures::Pictures(const DetectArguments& arguments, const std::set<FileId>& inputs, int threads)
+Pictures::Pictures(const DetectArguments& arguments, const InputFiles& inputs, int threads)
     : threads_(threads) {
   if (!arguments.draw_folder.empty()) drawings_.emplace(arguments.draw_folder, inputs);
   if (!arguments.crop_folder.empty()) crops_.emplace(arguments.crop_folder, inputs);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "cli/detect.h"
@@ -26,7 +25,7 @@ class Pictures {
   };
 
   /// `inputs` must outlive this object.
-  Pictures(const DetectArguments& arguments, const std::set<FileId>& inputs, int threads);
+  Pictures(const DetectArguments& arguments, const InputFiles& inputs, int threads);
 
   bool draws() const { return drawings_.has_value(); }
   bool are_wanted() const { return drawings_ || crops_; }

@@ -4,30 +4,11 @@
 
 #include "cli/report.h"
 #include "core/error.h"
-#include "video/recognize.h"
 
 namespace boxwright::cli {
-namespace {
-
-void refuse_to_overwrite_input(const std::string& output, const std::set<FileId>& inputs) {
-  std::error_code ignored;
-  if (std::filesystem::is_regular_file(output, ignored) && inputs.contains(*id_of_file(output))) {
-    fail("{}: is an input, so results will not be written over it", printable(output));
-  }
-  // What a folder or a list will bring is not known yet, but none of it is text.
-  constexpr size_t kTellingBytes = 4096;
-  const std::string start = peek_at_file(output, kTellingBytes);
-  const bool is_utf16 = start.starts_with("\xFF\xFE");
-  if ((start.find('\0') != std::string::npos && !is_utf16) || is_video(output)) {
-    fail("{}: is not text, so it may be an input, and results will not be written over it",
-         printable(output));
-  }
-}
-
-}  // namespace
 
 Results::Results(const DetectArguments& arguments, const std::vector<std::string>& labels,
-                 const std::set<FileId>& inputs)
+                 const InputFiles& inputs)
     : format_(format_of(arguments)) {
   const std::string& path = arguments.output;
   if (format_ == ResultFormat::coco) coco_ids_.emplace(labels, arguments.annotations);
@@ -35,14 +16,14 @@ Results::Results(const DetectArguments& arguments, const std::vector<std::string
     label_folder_.emplace(path, inputs);
     return;
   }
-  const auto id = id_of_file(path);
-  if (path.empty() || path == "-" || (id && id == id_of_file("/dev/stdout") && !arguments.resume)) {
+  if (names_standard_output(path) && !arguments.resume) {
     output_.emplace();
     return;
   }
-  refuse_to_overwrite_input(path, inputs);
+  inputs.refuse_to_overwrite(path);
   std::error_code ignored;
-  if (format_ == ResultFormat::jsonl && (!id || std::filesystem::is_regular_file(path, ignored))) {
+  const bool can_grow = !id_of_file(path) || std::filesystem::is_regular_file(path, ignored);
+  if (format_ == ResultFormat::jsonl && can_grow) {
     journal_.emplace(path, arguments.resume);
   } else if (arguments.resume) {
     fail("{}: cannot resume: it is not a regular file", printable(path));

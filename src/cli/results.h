@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "cli/coco_ids.h"
@@ -18,7 +17,7 @@ class Results {
  public:
   /// Refuses a place that is among `inputs`, which must outlive this object.
   Results(const DetectArguments& arguments, const std::vector<std::string>& labels,
-          const std::set<FileId>& inputs);
+          const InputFiles& inputs);
 
   /// Throws if this format has no way to name the record. Any thread may ask.
   void check(const Record& record) const;

@@ -43,6 +43,21 @@ std::string path_in_line(std::string line) {
 
 }  // namespace
 
+std::string failure_of(const std::string& path, const std::function<void()>& body) {
+  std::string message;
+  try {
+    body();
+    return {};
+  } catch (const Error& error) {
+    message = error.what();
+  } catch (const std::bad_alloc&) {
+    message = "out of memory";
+  }
+  // The name is spelled out apart, since a line break in it is not one of the message's.
+  if (message.starts_with(path + ": ")) message.erase(0, path.size() + 2);
+  return trouble_with(path, message).error;
+}
+
 bool is_named_like_media(const fs::path& path) {
   const std::string extension = extension_of(path);
   if (extension == "ts") return is_video(path);  // More often, it is TypeScript.

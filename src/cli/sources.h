@@ -23,6 +23,9 @@ struct Source {
   std::string error;
 };
 
+/// Runs `body`. If that fails, returns a message that starts with `path`, and otherwise "".
+std::string failure_of(const std::string& path, const std::function<void()>& body);
+
 /// Whether a search of its folder would pick this file.
 bool is_named_like_media(const std::filesystem::path& path);
 

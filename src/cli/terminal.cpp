@@ -58,9 +58,15 @@ void show_status(std::string_view line) {
   status_is_shown = !line.empty();
 }
 
-Output::Output(const std::filesystem::path& path)
-    : name_(path.empty() ? "standard output" : printable(path.native())) {
-  if (!path.empty()) with_context(name_, [&] { file_.emplace(path); });
+bool names_standard_output(const std::filesystem::path& path) {
+  const std::optional<FileId> id = id_of_file(path);
+  return path.empty() || path == "-" || (id && id == id_of_file("/dev/stdout"));
+}
+
+Output::Output(const std::filesystem::path& path) : name_("standard output") {
+  if (names_standard_output(path)) return;
+  name_ = printable(path.native());
+  with_context(name_, [&] { file_.emplace(path); });
 }
 
 void Output::write(std::string_view text) {

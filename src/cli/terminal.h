@@ -23,10 +23,12 @@ void show_status(std::string_view line);
 /// Whoever read the results has left, as `head` does.
 struct ClosedPipe : std::exception {};
 
+/// Whether it is empty, "-", or any name of the file that standard output goes to.
+bool names_standard_output(const std::filesystem::path& path);
+
 /// Where results go: standard output, or a file that appears on commit().
 class Output {
  public:
-  /// An empty path means standard output.
   explicit Output(const std::filesystem::path& path = {});
 
   void write(std::string_view text);

@@ -135,6 +135,16 @@ class Job:
             f"version = 1\nlabels = {json.dumps(labels)}\ninput ={rest}"
         )
 
+    def annotate(self):
+        """The arguments with which `eval` finds photo.png's red cell."""
+        dataset = {
+            "images": [{"id": 1, "file_name": "photo.png"}],
+            "categories": [{"id": 1, "name": "red"}],
+            "annotations": [{"image_id": 1, "category_id": 1, "bbox": [16, 40, 8, 8]}],
+        }
+        (self / "truth.json").write_text(json.dumps(dataset))
+        return ["eval", "-m", "model.onnx", "--annotations", "truth.json", ".", "--classes", "red"]
+
     def image(self, name, column=0):
         """A PNG, whatever its name."""
         (self / name).parent.mkdir(parents=True, exist_ok=True)

@@ -76,7 +76,13 @@ def test_a_bad_source_is_reported_and_the_rest_go_on(detect):
         for flags in (
             *("--conf 2", "--imgsz 64x", "--format xml", "--what", "--format yolo", "--resume"),
             *("--resume -o a.csv", "--annotations a.json -o a.csv", "-o drawn.jpg", "- -"),
+            *("--conf nan", "--max-det 0", "--tile 8", "--tile-overlap 0.5", "--float-head"),
         )
+    ]
+    + [f"optimize model.onnx -o {name}" for name in ("-", "/dev/stdout")]
+    + [
+        f"eval --annotations a.json . {flags}"
+        for flags in ("--plot a.png", "--plot a.svg -o ./a.svg", "--plot -", "--iou 2")
     ],
 )
 def test_wrong_usage_exits_with_2(run, arguments):
@@ -85,9 +91,17 @@ def test_wrong_usage_exits_with_2(run, arguments):
     assert result.stderr
 
 
+@pytest.mark.parametrize("option", ["-m", "--recipe", "-o", "--draw"])
+def test_an_empty_value_is_not_the_default(run, option):
+    model = [] if option == "-m" else ["-m", "model.onnx"]
+    result = run("detect", "photo.png", *model, option, "")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "the value is empty" in result.stderr
+
+
 def test_each_command_has_an_example_in_its_help(run):
     commands = re.findall(r"^  (\w+)  ", run("--help").stdout, re.MULTILINE)
-    assert {"detect", "optimize", "bench"} <= set(commands)
+    assert set(commands) == {"detect", "optimize", "inspect", "bench", "eval"}
     for name in commands:
         assert re.search(rf"Examples?:\s+boxwright {name} ", run(name, "--help").stdout), name
 

@@ -56,6 +56,43 @@ def test_a_file_that_does_not_fit_is_not_left(job, arguments):
     assert (job.files("out"), (job / "out/old.csv").read_text()) == (["old.csv"], "old")
 
 
+@pytest.mark.parametrize("room", [100, 2000])
+def test_eval_leaves_both_of_its_files_or_neither(job, room):
+    arguments = [*job.annotate(), "-o", "old.json", "--plot", "curves.svg"]
+    (job / "old.json").write_text("old")
+    before = job.files()
+    result = job.run(*arguments, **size_limit(room))
+    assert result.returncode == 1
+    assert "cannot write: File too large" in result.stderr
+    assert (job.files(), (job / "old.json").read_text()) == (before, "old")
+
+
+@pytest.mark.parametrize("name", ["eval", "inspect", "bench", "--help"])
+def test_the_other_commands_meet_a_full_device_and_a_closed_pipe(job, name):
+    arguments = {"eval": job.annotate(), "bench": ["bench", "model.onnx", "--runs", 1]}.get(
+        name, [name, "model.onnx"]
+    )
+    with open("/dev/full", "w") as full:
+        result = job.run(*arguments, stdout=full)
+    assert result.returncode == 1
+    assert "standard output: cannot write: No space left" in result.stderr
+    with subprocess.Popen(["true"], stdin=subprocess.PIPE) as reader:
+        reader.wait()
+        result = job.run(*arguments, stdout=reader.stdin)
+    assert (result.returncode, result.stderr) == (-signal.SIGPIPE, "")
+
+
+def test_an_interrupt_leaves_no_file_of_eval(job):
+    arguments = [*job.annotate(), "-o", "figures.json", "--plot", "curves.svg"]
+    (job / "photo.png").unlink()
+    os.mkfifo(job / "photo.png")
+    before = job.files()
+    with job.start(*arguments) as process, open(job / "photo.png", "w"):
+        process.terminate()
+        assert (process.wait(), process.stderr.read()) == (-15, "boxwright: interrupted\n")
+    assert job.files() == before
+
+
 def test_jsonl_that_does_not_fit_keeps_whole_lines_and_resumes(job):
     arguments = [*["photo.png"] * 9, "-o", "found.jsonl", "--resume"]
     assert job.detect(*arguments, **size_limit(1000)).returncode == 1

@@ -28,6 +28,14 @@ def test_a_folder_is_searched_in_order_of_names(job, threads):
     assert [column_in(line) for line in lines] == [*range(len(names)), 0]
 
 
+@pytest.mark.parametrize("name", ["[2024]", "[a, b]", "[]", "eval"])
+def test_a_source_is_not_taken_for_a_list_or_a_command(job, name):
+    job.image(f"{name}/a.png")
+    (line,) = job.lines(name, "--draw", "out[0]")
+    assert line["source"] == f"{name}/a.png"
+    assert job.files("out[0]") == ["a.png"]
+
+
 def test_links_are_followed_but_not_in_circles(job):
     job.image("in/a/one.png")
     job.image("elsewhere/two.png")

@@ -41,6 +41,12 @@ def test_a_cached_model_needs_no_network(command, cache, blank, tmp_path):
     assert "0 detections" in result.stdout
 
 
+def test_every_command_knows_the_model_by_name(command, cache, tmp_path):
+    for name, *options in (["inspect"], ["bench", "--runs", 1], ["optimize", "-o", "face.onnx"]):
+        result = command(name, "blazeface", *options, cwd=tmp_path, env=offline(cache, tmp_path))
+        assert result.returncode == 0, result.stderr
+
+
 def test_it_finds_the_astronaut(shared, command, cache, tmp_path):
     photo = shared / "images" / "astronaut.png"
     result = command("detect", photo, "--format", "jsonl", env=offline(cache, tmp_path))

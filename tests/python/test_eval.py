@@ -12,6 +12,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import boxwright as bw
+from test_recognition import save_decoder
 
 FIGURES = ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"]
 
@@ -152,6 +153,48 @@ def test_names_stay_text_in_the_table_and_the_plot(score, tmp_path):
     assert f"AP {stats[2]:.3f}: IoU 0.75" in texts
     assert any(text and text.endswith("<b>& [2J 猫") for text in texts)
     assert "will not be written over" in score(dataset, results, "-o", "truth.json").stderr
+
+
+def test_names_stay_text_in_json(score):
+    dataset, results = random_case(2)
+    dataset["categories"][1]["name"] = name = "\x1b\x9b\u202e猫"
+    text = score(dataset, results).stdout
+    assert text.isascii()
+    assert json.loads(text)["categories"][0]["name"] == name
+
+
+@pytest.mark.parametrize("victim", ["model.onnx", "model.toml", "photo.png", "./truth.json"])
+def test_figures_are_not_written_over_an_input(job, victim):
+    arguments = job.annotate()
+    original = (job / victim).read_bytes()
+    result = job.run(*arguments, "-o", victim)
+    assert result.returncode == 1
+    assert "an input" in result.stderr
+    assert (job / victim).read_bytes() == original
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_figures_go_to_standard_output_by_name(job, name):
+    (job / "log").write_text("earlier\n")
+    with (job / "log").open("a") as log:
+        assert job.run(*job.annotate(), "-o", name, stdout=log).returncode == 0
+    assert (job / "log").read_text().startswith("earlier\nobjects")
+
+
+def test_a_place_that_cannot_be_written_is_refused_before_any_image_is_read(job):
+    (job / "photo.png").unlink()
+    (job / "folder").mkdir()
+    result = job.run(*job.annotate(), "-o", "folder")
+    assert result.returncode == 1
+    assert result.stderr == "boxwright: error: folder: cannot write: Is a directory\n"
+
+
+def test_a_guessed_recipe_is_warned_of_once(job):
+    (job / "model.toml").unlink()
+    save_decoder(job / "model.onnx", metadata={"names": "['red', 'b', 'c']"})
+    result = job.run(*job.annotate())
+    assert result.returncode == 0
+    assert result.stderr.count("model.onnx has no recipe") == 1
 
 
 @pytest.fixture(scope="module")
