@@ -142,6 +142,15 @@ def test_a_bad_file_is_refused_with_the_place_and_cause(score, text, message):
     assert message in done.stderr
 
 
+@pytest.mark.parametrize("count", [1, 5000], ids=["whole", "streamed"])
+def test_a_file_in_a_national_encoding_is_refused_with_its_line(score, count):
+    text = (LISTS % ",".join([GOOD] * count)).replace('"a"', '\n"café"')
+    done = score(text.encode("cp1252"), [])
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "truth.json: line 2: " in done.stderr
+    assert "UTF-8" in done.stderr
+
+
 def test_names_stay_text_in_the_table_and_the_plot(score, tmp_path):
     dataset, results = random_case(2)
     dataset["categories"][0]["name"] = "<b>&\x1b[2J 猫"
