@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, TypeVar, overload
 import numpy as np
 
 from boxwright import _native
+from boxwright._arguments import checking_types, path_text
 from boxwright._detections import Detections
-from boxwright._errors import GuessWarning, InputError, InputTypeError, checking_types
+from boxwright._errors import GuessWarning, InputError, InputTypeError
 from boxwright._images import Frame, Picture, PixelOrder, Source, check_pixel_order, picture_of
 from boxwright._in_order import map_in_order
 from boxwright._pickling import is_among, origin_of, restore, state_of, watching_reads
@@ -78,13 +79,16 @@ class Detector:
         tile_overlap: float | None = None,
         runner: SupportsRun | None = None,
     ) -> None:
+        model = None if model is None else path_text(model, "model")
+        recipe = None if recipe is None else path_text(recipe, "recipe")
         if isinstance(imgsz, int | np.integer):
             imgsz = (imgsz, imgsz)
         if isinstance(tile, int | np.integer):
             tile = (tile, tile)
         if isinstance(classes, str | int | np.integer):
             classes = [classes]
-        wanted = [] if classes is None else [str(name) for name in classes]
+        with checking_types(classes=classes):
+            wanted = [] if classes is None else [str(name) for name in classes]
         if classes is not None and not wanted:
             raise InputError("classes is empty; pass None to keep every class")
         # The native detector only borrows it.
@@ -92,8 +96,6 @@ class Detector:
         with (
             watching_reads() as files,
             checking_types(
-                model=model,
-                recipe=recipe,
                 conf=conf,
                 iou=iou,
                 max_det=max_det,

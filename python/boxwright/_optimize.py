@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from boxwright import _native
+from boxwright._arguments import name_list, path_text
 from boxwright._errors import Error, InputTypeError
-from boxwright._session import name_list
 
 
 class NearMiss(NamedTuple):
@@ -75,11 +75,8 @@ def optimize(
         Error: The model is bad, it cannot be written in that opset, or verification found a
             difference. Nothing has been written then.
     """
-    for path in (model, output):
-        if not isinstance(path, str | os.PathLike):
-            raise InputTypeError(f"expected the path of a model, got {type(path).__name__}")
-    if not isinstance(recipe, str | os.PathLike | None):
-        raise InputTypeError(f"recipe must be a name or a path, got {type(recipe).__name__}")
+    paths = path_text(model, "model"), path_text(output, "output")
+    recipe = "" if recipe is None else path_text(recipe, "recipe")
     part = name_list(inputs, "inputs"), name_list(outputs, "outputs")
     try:
         shapes = {
@@ -87,14 +84,13 @@ def optimize(
             for name, shape in dict(input_shapes or {}).items()
         }
         fields = _native.optimize(
-            model,
-            output,
+            *paths,
             shapes,
             opset,
             bool(verify),
             bool(explain),
             *part,
-            recipe or "",
+            recipe,
             bool(end_to_end),
         )
     except (TypeError, ValueError) as error:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from boxwright import _native
-from boxwright._errors import InputTypeError
+from boxwright._arguments import path_text
 from boxwright._images import PixelOrder, Pixels, Source
 
 # A notebook stores what it shows, and a camera's picture would add tens of megabytes to it.
@@ -26,9 +26,7 @@ class Plot:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a JPEG or PNG, chosen by the extension."""
-        if not isinstance(path, str | os.PathLike):
-            raise InputTypeError(f"expected a path, got {type(path).__name__}")
-        _native.write_image(path, self._pixels)
+        _native.write_image(path_text(path, "path"), self._pixels)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self._pixels, dtype) if copy else np.asarray(self._pixels, dtype)

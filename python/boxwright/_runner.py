@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from boxwright._arguments import aligned_array
 from boxwright._errors import InputError, InputTypeError
 
 # ONNX's numbers for the element types, under ONNX Runtime's names.
@@ -57,11 +58,11 @@ class Runner:
             raise InputTypeError(
                 f"the runner must return a list of arrays, not {type(results).__name__}"
             )
-        arrays = [np.asarray(result) for result in results]
+        arrays = [aligned_array(x, f"the runner's output {i}") for i, x in enumerate(results)]
         for position, array in enumerate(arrays):
             if array.dtype.kind not in "fiub" or array.itemsize > 8 or not array.dtype.isnative:
                 raise InputError(f"the runner's output {position} holds {array.dtype}, not numbers")
-        return [array if array.flags.aligned else array.copy() for array in arrays]
+        return arrays
 
 
 def _describe(ports: Iterable[Any]) -> list[_Port]:

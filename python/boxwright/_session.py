@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boxwright import _native
-from boxwright._errors import InputError, InputTypeError, UnsupportedError, checking_types
+from boxwright._arguments import aligned_array, checking_types, name_list, path_text
+from boxwright._errors import InputError, InputTypeError, UnsupportedError
 from boxwright._pickling import origin_of, restore, state_of, watching_reads
 
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
@@ -58,14 +58,11 @@ class InferenceSession:
         outputs: Sequence[str] | None = None,
         inputs: Sequence[str] | None = None,
     ) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise InputTypeError(f"expected the path of a model, got {type(path).__name__}")
-        self._path = os.fspath(path)
-        with checking_types(threads=threads, outputs=outputs, inputs=inputs):
-            outputs = name_list(outputs, "outputs") or None
-            inputs = name_list(inputs, "inputs") or None
-            with watching_reads() as files:
-                self._native = _native.Session(path, threads, outputs or [], inputs or [])
+        self._path = path = path_text(path, "path")
+        outputs = name_list(outputs, "outputs") or None
+        inputs = name_list(inputs, "inputs") or None
+        with watching_reads() as files, checking_types(threads=threads):
+            self._native = _native.Session(path, threads, outputs or [], inputs or [])
         self._origin = origin_of(InferenceSession, locals(), files)
         self._input_types = {name: dtype for name, dtype, _, _ in self._native.inputs()}
         self._output_positions = {port[0]: i for i, port in enumerate(self._native.outputs())}
@@ -117,12 +114,13 @@ class InferenceSession:
 
     def _as_array(self, name: str, value: ArrayLike) -> NDArray[Any]:
         dtype = self._input_types[name]
+        place = f'{self._path}: input "{name}"'
         if dtype == "bfloat16":
-            raise UnsupportedError(f'{self._path}: input "{name}": NumPy has no type for {dtype}')
-        array = np.asarray(value, dtype if isinstance(value, list | tuple) else None)
+            raise UnsupportedError(f"{place}: NumPy has no type for {dtype}")
+        array = aligned_array(value, place, dtype if isinstance(value, list | tuple) else None)
         if array.dtype != dtype:
-            raise InputError(f'{self._path}: input "{name}": expected {dtype}, got {array.dtype}')
-        return array if array.flags.aligned else array.copy()
+            raise InputError(f"{place}: expected {dtype}, got {array.dtype}")
+        return array
 
 
 def _port_name(name: str, ports: Mapping[str, object]) -> str:
@@ -131,9 +129,3 @@ def _port_name(name: str, ports: Mapping[str, object]) -> str:
         return name
     other = name.removesuffix(":0") if name.endswith(":0") else name + ":0"
     return other if other in ports else name
-
-
-def name_list(names: Sequence[str] | None, argument: str) -> list[str]:
-    if isinstance(names, str):
-        raise InputTypeError(f"{argument} must be a list of names, got the string {names!r}")
-    return list(names or [])

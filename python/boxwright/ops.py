@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boxwright import _native
+from boxwright._arguments import aligned_array, real_array
 from boxwright._errors import InputError, InputTypeError
 
 __all__ = ["batched_nms", "border_align", "nms"]
@@ -20,7 +21,7 @@ def nms(boxes: ArrayLike, scores: ArrayLike, iou_threshold: float) -> NDArray[np
     above `iou_threshold`. The lowest index wins a tie, and a box with a NaN or infinite score or
     coordinate is dropped.
     """
-    return _native.nms(_boxes(boxes), _reals(scores, "scores"), _threshold(iou_threshold))
+    return _native.nms(_boxes(boxes), real_array(scores, "scores"), _threshold(iou_threshold))
 
 
 def batched_nms(
@@ -28,7 +29,10 @@ def batched_nms(
 ) -> NDArray[np.int64]:
     """Like `nms`, but only boxes that have the same entry in `idxs` suppress each other."""
     return _native.batched_nms(
-        _boxes(boxes), _reals(scores, "scores"), _reals(idxs, "idxs"), _threshold(iou_threshold)
+        _boxes(boxes),
+        real_array(scores, "scores"),
+        real_array(idxs, "idxs"),
+        _threshold(iou_threshold),
     )
 
 
@@ -43,7 +47,7 @@ def border_align(
     """
     features = _floats(input, "input")
     if isinstance(boxes, list | tuple):
-        boxes = np.asarray(boxes, np.result_type(features, np.float32))
+        boxes = aligned_array(boxes, "boxes", np.result_type(features, np.float32))
     return _native.border_align(
         features,
         _floats(boxes, "boxes"),
@@ -52,20 +56,8 @@ def border_align(
     )
 
 
-def _reals(value: ArrayLike, name: str) -> NDArray[Any]:
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise InputError(f"{name} is not an array: {error}") from None
-    if array.dtype.kind not in "fiub" or array.itemsize > 8:
-        raise InputTypeError(f"{name} must hold real numbers, got {array.dtype}")
-    if array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned:
-        return array
-    return array.astype(array.dtype.newbyteorder("="), order="C")
-
-
 def _boxes(value: ArrayLike) -> NDArray[Any]:
-    array = _reals(value, "boxes")
+    array = real_array(value, "boxes")
     return array.reshape(0, 4) if array.shape == (0,) else array
 
 
@@ -76,10 +68,10 @@ def _threshold(value: float) -> float:
 
 
 def _floats(value: ArrayLike, name: str) -> NDArray[Any]:
-    array = np.asarray(value)
+    array = aligned_array(value, name)
     if array.dtype not in (np.float16, np.float32, np.float64):
         raise InputTypeError(f"{name} must be float16, float32 or float64, got {array.dtype}")
-    return array if array.flags.aligned else array.copy()
+    return array
 
 
 def _integer(value: int, name: str) -> int:

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boxwright import _native
-from boxwright._errors import InputError, InputTypeError, checking_types
+from boxwright._arguments import checking_types, real_array
+from boxwright._errors import InputError, InputTypeError
 
 __all__ = ["FixedPointSsd", "detection_output", "prior_box"]
 
@@ -122,12 +123,12 @@ def detection_output(
 
     operands = {"loc": loc, "conf": conf, "priors": priors, "variances": variances}
     if not (_is_on_gpu(loc) or _is_on_gpu(conf)):
-        return layer.run(*(_array(x, name) for name, x in operands.items()))
+        return layer.run(*(real_array(x, name) for name, x in operands.items()))
 
     from boxwright.torch import _ssd
 
     tensors = _ssd.on_one_device(
-        {name: x if _is_on_gpu(x) else _array(x, name) for name, x in operands.items()}
+        {name: x if _is_on_gpu(x) else real_array(x, name) for name, x in operands.items()}
     )
     if not _ssd.runs_on(tensors[0].device):
         return tensors[0].new_tensor(layer.run(*(x.cpu().numpy() for x in tensors)))
@@ -163,7 +164,7 @@ class FixedPointSsd:
         """
         if not isinstance(heads, Iterable):
             raise InputTypeError(f"heads must be a list of arrays, got {type(heads).__name__}")
-        return self._native.detect([_array(x, f"output {i}") for i, x in enumerate(heads)])
+        return self._native.detect([real_array(x, f"output {i}") for i, x in enumerate(heads)])
 
     def rectangles(self, rows: NDArray[np.int32], image_size: Sequence[int]) -> NDArray[np.int32]:
         """Takes the rows of `detect` to an image of this width and height, as such code does.
@@ -171,20 +172,8 @@ class FixedPointSsd:
         The result is [D, 6]: class, score, x, y, width, height, best score first.
         """
         with checking_types(image_size=image_size):
-            return self._native.rectangles(_array(rows, "rows"), *image_size)
+            return self._native.rectangles(real_array(rows, "rows"), *image_size)
 
 
 def _is_on_gpu(value: object) -> bool:
     return getattr(value, "is_cuda", False) is True
-
-
-def _array(value: Any, name: str) -> NDArray[Any]:
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputTypeError(f"{name} cannot be read as a NumPy array: {error}") from None
-    if array.dtype.kind not in "fiu" or array.itemsize > 8:
-        raise InputTypeError(f"{name} must hold numbers of at most 64 bits, got {array.dtype}")
-    if array.flags.aligned and array.dtype.isnative:
-        return array
-    return array.astype(array.dtype.newbyteorder("="))

@@ -108,6 +108,7 @@ def test_many_threads_and_more_shapes_than_it_keeps_plans_for(path):
         (None, {"x": image(3, 2, 2)}, r"got float32\[3, 2, 2\]"),
         (None, {"x": np.zeros((1, 3, 2, 2))}, "expected float32, got float64"),
         (None, {"x": image(1, 3, 2, 2).astype(">f4")}, "expected float32, got >f4"),
+        (None, {"x": [[1.0], [1.0, 2.0]]}, 'input "x" is not an array'),
         (None, {"image": image(1, 3, 2, 2)}, r"the inputs are \['x'\], got \['image'\]"),
         (["z"], {"x": image(1, 3, 2, 2)}, "the outputs are .* not 'z'"),
     ],
@@ -132,7 +133,12 @@ def test_arguments_of_the_wrong_type_are_our_errors_too(path):
         lambda: bw.InferenceSession(path, threads=None),
         lambda: bw.InferenceSession(path, outputs=[0]),
         lambda: bw.InferenceSession(path).run(None, [image(1, 3, 2, 2)]),
+        lambda: bw.InferenceSession(path).run(0, {"x": image(1, 3, 2, 2)}),
         lambda: bw.Detector(path, conf="0.3"),
+        lambda: bw.Detector(path, classes=0.5),
+        lambda: bw.Detector(path, recipe={}),
+        lambda: bw.Detector(path.read_bytes()),
+        lambda: bw.Detector(b""),
         lambda: bw.optimize(path, path.with_name("out.onnx"), input_shapes="x:2x3"),
     ]:
         with pytest.raises(TypeError) as caught:

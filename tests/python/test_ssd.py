@@ -266,7 +266,7 @@ def test_any_float_type_and_layout(detect):
         ({"variances": None}, "variances are needed"),
         ({"priors": np.ones((5, 4)), "code_type": "CORNER_SIZE"}, "prior . .* needs x2 > x1"),
         ({"conf": np.ones((1, 5, 3), int)}, "conf must be floating point"),
-        ({"priors": "priors"}, "priors must hold numbers"),
+        ({"priors": "priors"}, "priors must hold real numbers"),
         ({"code_type": "center"}, "code_type must be one of CORNER"),
         ({"background_label_id": 3}, "one of the 3 classes"),
         ({"eta": 0}, "eta must be above 0"),
