@@ -17,7 +17,14 @@ from boxwright._detections import Detections
 from boxwright._errors import GuessWarning, InputError, InputTypeError
 from boxwright._images import Frame, Picture, PixelOrder, Source, check_pixel_order, picture_of
 from boxwright._in_order import map_in_order
-from boxwright._pickling import is_among, origin_of, restore, state_of, watching_reads
+from boxwright._pickling import (
+    files_named_by,
+    is_among,
+    origin_of,
+    restore,
+    state_of,
+    watching_reads,
+)
 from boxwright._plot import SourceLink
 from boxwright._runner import Runner, SupportsRun
 
@@ -125,11 +132,11 @@ class Detector:
         if runner is None and not (model and is_among(model, files)):
             # It is a published model, or the one that an XML recipe names. Copies need no search.
             recipe = recipe or _native.published_recipe(model or "")
-            model = next(name for name in files if name != os.path.abspath(recipe))
+            model = next(name for name in files if name not in files_named_by(recipe))
         self._origin = origin_of(Detector, locals() | {"classes": wanted or None}, files)
 
     def __getstate__(self) -> dict[str, Any]:
-        return state_of(self)
+        return state_of(self, ("_native", "_origin", "_runner"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         restore(self, Detector, state)

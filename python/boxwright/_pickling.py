@@ -6,7 +6,7 @@ import inspect
 import os
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -69,7 +69,7 @@ class Origin:
         shown = [
             f"{key}={arguments[key]!r}" if x.kind is x.KEYWORD_ONLY else repr(arguments[key])
             for key, x in inspect.signature(kind).parameters.items()
-            if repr(arguments[key]) != repr(x.default)
+            if key in arguments and repr(arguments[key]) != repr(x.default)
         ]
         return f"{name}({', '.join(shown)})"
 
@@ -106,6 +106,11 @@ def is_among(path: str | os.PathLike[str], files: Iterable[str]) -> bool:
     return any(Path(name).is_relative_to(os.path.abspath(path)) for name in files)
 
 
+def files_named_by(recipe: str) -> set[str]:
+    """The file that it may mean. An XML file may have "#Detector" after its name."""
+    return {os.path.abspath(recipe), os.path.abspath(recipe.rpartition("#")[0])}
+
+
 def origin_of(
     kind: type[Any], variables: Mapping[str, Any], files: Mapping[str, FileVersion]
 ) -> Origin:
@@ -113,20 +118,24 @@ def origin_of(
     options, paths = {}, {}
     for position, name in enumerate(inspect.signature(kind).parameters):
         value = variables[name]
-        is_path = isinstance(value, str | os.PathLike) and value != ""
-        if is_path and (position == 0 or os.path.abspath(value) in files):
+        is_text = isinstance(value, str) and value != ""
+        if is_text and (position == 0 or files_named_by(value) & files.keys()):
             paths[name] = os.path.abspath(value)
         else:
             options[name] = value.copy() if isinstance(value, list) else value
     return Origin(options, paths, files)
 
 
-def state_of(loaded: Any) -> dict[str, Any]:
-    """For `__getstate__`: what a subclass or the user has added is kept."""
-    state = {name: x for name, x in vars(loaded).items() if name not in ("_native", "_runner")}
-    return state | {"_origin": loaded._origin.with_contents()}
+def state_of(loaded: Any, rebuilt: Container[str]) -> dict[str, Any]:
+    """For `__getstate__`. Later releases must read it, so it holds no private class or attribute.
+
+    `rebuilt` names what the constructor sets. What a subclass or the user has added is kept.
+    """
+    origin = loaded._origin.with_contents()
+    added = {name: x for name, x in vars(loaded).items() if name not in rebuilt}
+    return {"options": origin.options, "paths": origin.paths, "files": origin.files, "added": added}
 
 
 def restore(target: Any, kind: type[Any], state: dict[str, Any]) -> None:
-    state["_origin"].load(target, kind)
-    vars(target).update(state)
+    Origin(state["options"], state["paths"], state["files"]).load(target, kind)
+    vars(target).update(state["added"])

@@ -59,4 +59,5 @@ class SourceLink:
         return self._target() if isinstance(self._target, weakref.ref) else self._target
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SourceLink, (self._target if isinstance(self._target, Path) else None,)
+        path = str(self._target) if isinstance(self._target, Path) else None
+        return SourceLink, (path, self.pixel_order)

@@ -68,10 +68,11 @@ class InferenceSession:
         self._output_positions = {port[0]: i for i, port in enumerate(self._native.outputs())}
 
     def __getstate__(self) -> dict[str, Any]:
-        return state_of(self)
+        return state_of(self, ("_native", "_origin", "_path", "_input_types", "_output_positions"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         restore(self, InferenceSession, state)
+        self._path = state["paths"]["path"]
 
     def __repr__(self) -> str:
         return self._origin.describe(InferenceSession, type(self).__name__)

@@ -100,6 +100,7 @@ def test_a_plot_is_what_the_command_draws_from_every_kind_of_source(
         detector(pixels)[:].plot(),
         detector(picture).plot(),
         detector(bgr, pixel_order="bgr").plot(),
+        pickle.loads(pickle.dumps(detector(bgr, pixel_order="bgr"))).plot(bgr),
         next(detector.stream([bgr], pixel_order="bgr")).plot(),
         detector(encoded).plot(encoded),
     ]:

@@ -1,6 +1,7 @@
 """Reading an SSD's XML configuration, and running a whole model from one."""
 
 import json
+import pickle
 
 import cv2
 import numpy as np
@@ -163,6 +164,20 @@ def test_options_override_the_file(tmp_path, float_head):
         detect({"InputWidth": 64})
     with pytest.raises(bw.Error, match=r"m\.onnx with .*c\.xml: output 2 is \[1, 4, 2, 2\]"):
         detect({"MinSize22": 40})
+
+
+@pytest.mark.parametrize("model", [None, "m.onnx"])
+@pytest.mark.parametrize("recipe", ["c.xml", "c.xml#DetectorSSD"])
+def test_a_pickle_needs_neither_file(tmp_path, monkeypatch, model, recipe):
+    monkeypatch.chdir(tmp_path)
+    save_model("m.onnx")
+    (tmp_path / "c.xml").write_text(ssd_xml(LAYERS, ModelPath="m.onnx"))
+    detector = bw.Detector(model, recipe=recipe)
+    pickled = pickle.dumps(detector)
+    for name in ("m.onnx", "c.xml"):
+        (tmp_path / name).unlink()
+    assert len(detector(BLANK)) > 0
+    assert pickle.loads(pickled)(BLANK) == detector(BLANK)
 
 
 @pytest.fixture(scope="module")
