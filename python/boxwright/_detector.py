@@ -49,8 +49,9 @@ class Detector:
     Args:
         model: A model file, a folder with a cascade's networks, or the name of a published model,
             which is fetched on first use. Without one, the default face detector runs.
-        recipe: A built-in recipe's name, or a TOML file. Without one, the recipe comes from the
-            model's metadata or from MODEL.toml beside it. The options below override it.
+        recipe: A built-in recipe's name, a TOML file or an SSD's XML file. Without one, it comes
+            from the model's metadata or from MODEL.toml beside it, or else is worked out from the
+            graph, with a `GuessWarning` if that takes a guess. The options below override it.
         conf: Boxes must score above this.
         iou: A box that overlaps a better one by more than this is suppressed.
         max_det: The most boxes to return per image.

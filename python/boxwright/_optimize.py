@@ -7,14 +7,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from boxwright import _native
 from boxwright._arguments import name_list, path_text
 from boxwright._errors import Error, InputTypeError
 
 
-class NearMiss(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class NearMiss:
     """A place where a rule's pattern matched but the rule did not fire."""
 
     rule: str
@@ -22,7 +22,7 @@ class NearMiss(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OptimizeReport:
     """What `optimize` did."""
 
@@ -39,7 +39,7 @@ class OptimizeReport:
     """The largest absolute difference in any output, or None if no output could be compared."""
     warnings: list[str]
     near_misses: list[NearMiss]
-    """Filled only with `explain=True`."""
+    """Each has a `rule`, a `node` and a `reason`. Filled only with `explain=True`."""
     data_file: Path | None
     """The file of external data that belongs with the output, if there is one."""
 
@@ -100,5 +100,8 @@ def optimize(
             "expected input_shapes such as {'images': (1, 3, 320, 320)} and a whole opset, "
             f"got {input_shapes!r} and {opset!r}"
         ) from None
-    fields["near_misses"] = [NearMiss(*miss) for miss in fields["near_misses"]]
+    fields["near_misses"] = [
+        NearMiss(rule=rule, node=node, reason=reason)
+        for rule, node, reason in fields["near_misses"]
+    ]
     return OptimizeReport(**fields)

@@ -21,7 +21,7 @@ _LONGEST_SHOWN_SIDE = 1600
 class Plot:
     """What `Detections.plot` draws. A notebook shows it, and `np.asarray` gives its RGB pixels."""
 
-    def __init__(self, pixels: Pixels) -> None:
+    def __init__(self, pixels: Pixels, /) -> None:
         self._pixels = pixels
 
     def save(self, path: str | os.PathLike[str]) -> None:

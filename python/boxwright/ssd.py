@@ -141,19 +141,24 @@ class FixedPointSsd:
     computes it. Many threads may share one.
     """
 
-    def __init__(self, native: _native.FixedPointSsd) -> None:
-        """Use `from_xml`."""
-        self._native = native
+    _head: _native.FixedPointSsd
+
+    def __init__(self) -> None:
+        raise InputTypeError("use FixedPointSsd.from_xml(path)")
 
     @classmethod
-    def from_xml(cls, path: str | os.PathLike[str], detector: str | None = None) -> FixedPointSsd:
+    def from_xml(
+        cls, path: str | os.PathLike[str], *, detector: str | None = None
+    ) -> FixedPointSsd:
         """Reads such code's configuration file.
 
         `detector` names the element to read, such as "DetectorRetinaFace", if the file describes
         several SSDs.
         """
+        ssd = cls.__new__(cls)
         with checking_types(path=path, detector=detector):
-            return cls(_native.FixedPointSsd.from_xml(path, detector or ""))
+            ssd._head = _native.FixedPointSsd.from_xml(path, detector or "")
+        return ssd
 
     def detect(self, heads: Iterable[ArrayLike]) -> NDArray[np.int32]:
         """[D, 6]: class, score from 0 to 4096, and x1, y1, x2, y2 in the network's input.
@@ -164,7 +169,7 @@ class FixedPointSsd:
         """
         if not isinstance(heads, Iterable):
             raise InputTypeError(f"heads must be a list of arrays, got {type(heads).__name__}")
-        return self._native.detect([real_array(x, f"output {i}") for i, x in enumerate(heads)])
+        return self._head.detect([real_array(x, f"output {i}") for i, x in enumerate(heads)])
 
     def rectangles(self, rows: NDArray[np.int32], image_size: Sequence[int]) -> NDArray[np.int32]:
         """Takes the rows of `detect` to an image of this width and height, as such code does.
@@ -172,7 +177,7 @@ class FixedPointSsd:
         The result is [D, 6]: class, score, x, y, width, height, best score first.
         """
         with checking_types(image_size=image_size):
-            return self._native.rectangles(real_array(rows, "rows"), *image_size)
+            return self._head.rectangles(real_array(rows, "rows"), *image_size)
 
 
 def _is_on_gpu(value: object) -> bool:

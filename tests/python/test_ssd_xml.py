@@ -33,7 +33,7 @@ def save_model(path, classes=2, size=32):
 def rows_from(tmp_path, content, detector=None):
     path = tmp_path / "c.xml"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return bw.ssd.FixedPointSsd.from_xml(path, detector).detect(random_heads()).tolist()
+    return bw.ssd.FixedPointSsd.from_xml(path, detector=detector).detect(random_heads()).tolist()
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
