@@ -28,7 +28,7 @@ endif()
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/boxwright)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/boxwright-config.cmake.in boxwright-config.cmake @ONLY)
-write_basic_package_version_file(boxwright-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(boxwright-config-version.cmake COMPATIBILITY SameMajorVersion)
 
 install(TARGETS boxwright_library EXPORT boxwright-targets)
 install(TARGETS boxwright_command)

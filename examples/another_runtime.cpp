@@ -29,12 +29,12 @@ int main(int argc, char** argv) try {
   const bw::Head head(output_names, options);
 
   const bw::Image image = bw::read_image(argv[3]);
-  const auto [inputs, placement] = preprocess(image.view());
+  const bw::Preprocessed prepared = preprocess(image.view());
 
   // 2. Run it. Each input is contiguous: data() and byte_size() are all that an upload needs.
   std::vector<bw::TensorView> views;
-  views.reserve(inputs.size());
-  for (const bw::Tensor& input : inputs) views.push_back(input.view());
+  views.reserve(prepared.inputs.size());
+  for (const bw::Tensor& input : prepared.inputs) views.push_back(input.view());
   const std::vector<bw::Tensor> results = runtime.run(views);
 
   // 3. Point at its results, wherever they lie in host memory. Padded rows need only strides.
@@ -42,7 +42,7 @@ int main(int argc, char** argv) try {
   for (const bw::Tensor& result : results)
     views.push_back({result.type(), result.data(), result.shape()});
 
-  const bw::Detections found = head(views, placement);
+  const bw::Detections found = head(views, prepared.placement);
   for (size_t i = 0; i < found.size(); ++i) {
     for (const float coordinate : found.xyxy[i]) std::cout << coordinate << ' ';
     std::cout << found.confidence[i] << ' ' << found.labels[i] << '\n';

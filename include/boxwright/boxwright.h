@@ -1,5 +1,8 @@
 #pragma once
 
+// Later releases may add members at the end of a struct, and values to an enum. Every member that a
+// caller sets has an initializer, so that leaving it out draws no warning from -Wextra.
+
 #include "boxwright/detections.h"
 #include "boxwright/detector.h"
 #include "boxwright/draw.h"

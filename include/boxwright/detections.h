@@ -13,18 +13,18 @@ struct Detections {
   int image_width = 0;
   int image_height = 0;
 
-  std::vector<std::array<float, 4>> xyxy;
-  std::vector<float> confidence;
+  std::vector<std::array<float, 4>> xyxy = {};
+  std::vector<float> confidence = {};
   /// Counts real classes from 0: background is not a class.
-  std::vector<int64_t> class_id;
-  std::vector<std::string> labels;
+  std::vector<int64_t> class_id = {};
+  std::vector<std::string> labels = {};
 
   /// Keypoints per object; 0 if the model has none.
   int keypoint_count = 0;
   /// The (x, y) of object i's keypoint k is at i * keypoint_count + k.
-  std::vector<std::array<float, 2>> keypoints;
+  std::vector<std::array<float, 2>> keypoints = {};
   /// Indexed like `keypoints`; empty unless the model scores them.
-  std::vector<float> keypoint_confidence;
+  std::vector<float> keypoint_confidence = {};
   /// Whether it does, even if nothing was found.
   bool has_keypoint_confidence = false;
 

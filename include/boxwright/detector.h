@@ -20,19 +20,19 @@ struct ImageSize {
 
 /// Whatever is set here overrides the recipe.
 struct DetectorOptions {
-  /// A built-in recipe's name or a TOML file. If empty, the recipe comes from the model's metadata
-  /// or from MODEL.toml beside it, or else is worked out from the graph.
-  std::string recipe;
+  /// A built-in recipe's name, a TOML file or an SSD's XML file. If empty, the recipe comes from
+  /// the model's metadata or from MODEL.toml beside it, or else is worked out from the graph.
+  std::string recipe = {};
   /// Boxes must score above this.
-  std::optional<float> conf;
+  std::optional<float> conf = {};
   /// A box that overlaps a better one by more than this is suppressed.
-  std::optional<float> iou;
+  std::optional<float> iou = {};
   /// The most boxes to return per image.
-  std::optional<int> max_det;
+  std::optional<int> max_det = {};
   /// The network's input size. A model that was exported for another is rewritten, or refused.
-  std::optional<ImageSize> imgsz;
+  std::optional<ImageSize> imgsz = {};
   /// Keeps only these classes, each a label or a class id in decimal.
-  std::vector<std::string> classes;
+  std::vector<std::string> classes = {};
   /// Threads that share one image. 0 means one per CPU that the process may use.
   int threads = 0;
   /// Computes the head in float where the recipe, an SSD's XML file, means fixed point.
@@ -41,16 +41,16 @@ struct DetectorOptions {
   /// Results differ slightly, and are still in pixels of the full image.
   bool reduced_decode = false;
   /// Also looks at a larger image in tiles of this many pixels, to find small objects.
-  std::optional<ImageSize> tile;
+  std::optional<ImageSize> tile = {};
   /// The least fraction of a side that neighbouring tiles share; 0.2 unless set.
-  std::optional<float> tile_overlap;
+  std::optional<float> tile_overlap = {};
 };
 
 /// An image in, boxes out. Many threads may share one detector.
 class Detector {
  public:
-  /// `model` is a file, or the name of a published model, which is fetched on first use. Empty
-  /// means the default face detector.
+  /// `model` is a file, a folder with a cascade's networks, or the name of a published model, which
+  /// is fetched on first use. Empty means the default face detector.
   explicit Detector(const std::filesystem::path& model = {}, const DetectorOptions& options = {});
 
   Detections operator()(const ImageView& image) const;

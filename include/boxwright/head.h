@@ -15,8 +15,8 @@ namespace boxwright {
 
 /// Where an image lies in the network's input: input position = image position * scale + offset.
 struct Placement {
-  ImageSize image;
-  ImageSize input;
+  ImageSize image = {};
+  ImageSize input = {};
   int offset_x = 0;
   int offset_y = 0;
   double scale_x = 1;

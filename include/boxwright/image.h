@@ -30,7 +30,7 @@ struct ImageView {
 struct Image {
   int width = 0;
   int height = 0;
-  std::vector<uint8_t> pixels;
+  std::vector<uint8_t> pixels = {};
 
   ImageView view() const { return {pixels.data(), width, height}; }
 };

@@ -12,18 +12,18 @@ namespace boxwright {
 
 struct OptimizeOptions {
   /// Fixes the dynamic axes of these inputs. An axis given as kUnknownDim stays as it is.
-  std::map<std::string, Shape> input_shapes;
+  std::map<std::string, Shape> input_shapes = {};
   /// Converts to this ONNX opset. By default an ONNX model keeps its own.
-  std::optional<int> opset;
+  std::optional<int> opset = {};
   /// Whether to run the graph before and after, and write nothing if they differ.
   bool verify = true;
   /// Whether to fill OptimizeReport::near_misses.
   bool explain = false;
   /// Keeps only the part between these tensors. Empty means the model's own inputs or outputs.
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
   /// A built-in recipe's name or a TOML file, to be stored in the model's metadata.
-  std::string recipe;
+  std::string recipe = {};
   /// Whether to build the recipe into the graph, which then takes uint8 RGB pixels of any size and
   /// gives boxes, scores and classes. Without `recipe`, it is found as a Detector would find it.
   bool end_to_end = false;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "boxwright/tensor.h"
@@ -16,19 +17,19 @@ struct SessionOptions {
   /// Threads that share one run. 0 means one per CPU that the process may use.
   int threads = 0;
   /// Cuts the graph at these tensors. Empty keeps the model's own outputs.
-  std::vector<std::string> outputs;
+  std::vector<std::string> outputs = {};
   /// Feeds these tensors instead of computing them.
-  std::vector<std::string> inputs;
+  std::vector<std::string> inputs = {};
 };
 
 /// An input or output, with the name and layout that it has in the model file.
 struct TensorInfo {
-  std::string name;
+  std::string name = {};
   DataType type = DataType::undefined;
   /// Absent if even the rank is unknown. Dynamic axes are kUnknownDim.
-  std::optional<Shape> shape;
+  std::optional<Shape> shape = {};
   /// One per axis: what the model calls a dynamic axis, else empty.
-  std::vector<std::string> dim_names;
+  std::vector<std::string> dim_names = {};
 };
 
 /// One step of a timed run.

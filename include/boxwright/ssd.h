@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "boxwright/tensor.h"
@@ -21,12 +22,12 @@ struct PriorBoxSpec {
   int64_t img_h = 0;
   int64_t img_w = 0;
 
-  std::vector<float> min_size;
+  std::vector<float> min_size = {};
   /// None, or one for each min_size.
-  std::vector<float> max_size;
-  std::vector<float> aspect_ratio;
+  std::vector<float> max_size = {};
+  std::vector<float> aspect_ratio = {};
   /// One value or four. None means 0.1.
-  std::vector<float> variance;
+  std::vector<float> variance = {};
   bool flip = true;
   bool clip = false;
   float offset = 0.5F;

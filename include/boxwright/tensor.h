@@ -58,9 +58,9 @@ inline constexpr int64_t kUnknownDim = -1;
 struct TensorView {
   DataType type = DataType::undefined;
   const void* data = nullptr;
-  Shape shape;
+  Shape shape = {};
   /// Distance between neighbours along each axis, in elements. Empty means row-major.
-  std::vector<int64_t> strides;
+  std::vector<int64_t> strides = {};
 };
 
 /// A row-major array. Copies share the elements.
