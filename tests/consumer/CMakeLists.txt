@@ -8,5 +8,6 @@ else()
   find_package(boxwright ${WANTED_VERSION} REQUIRED)
 endif()
 
-add_executable(consumer consumer.cpp)
+add_executable(consumer consumer.cpp public_interface.cpp)
+target_compile_options(consumer PRIVATE -Wall -Wextra -Werror)
 target_link_libraries(consumer PRIVATE boxwright::boxwright)
