@@ -2,8 +2,8 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 
+#include "core/fork_safe_mutex.h"
 #include "plan/plan.h"
 
 namespace boxwright::plan {
@@ -27,7 +27,7 @@ class Runner {
   Graph graph_;
   ThreadPool pool_;
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   WeightCache weights_;
   std::list<std::shared_ptr<const Plan>> plans_;  // Most recently used first.
   std::vector<Workspace> idle_workspaces_;

@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <latch>
 #include <thread>
 
 #include "planned.h"
@@ -123,6 +126,27 @@ TEST(Runner, ErrorsForOneShapeNameTheNodeAndHarmNoOther) {
               testing::HasSubstr("node \"Add0\" (Add)"));
   EXPECT_THAT(to_vector<float>(runner.run(views_of({make_vector<float>({5, 5})}))[0]),
               ElementsAre(6, 7));
+}
+
+TEST(Runner, WorksInTheChildOfAForkThatCameWhileAnotherThreadPlanned) {
+  GraphBuilder b;
+  plan::Runner runner(b.finish({b.op("Neg", {b.input({1})})}), 1);
+  const std::vector inputs{make_vector<float>({5})};
+  std::latch is_planning(1);
+  const auto slowly_nothing = [&](std::span<const Tensor>) {
+    is_planning.count_down();
+    usleep(200'000);
+    return std::vector<plan::ElementRun>{};
+  };
+  const plan::Demand demand{.always = slowly_nothing};
+  const std::jthread planner([&] { runner.run(views_of(inputs), nullptr, &demand); });
+  is_planning.wait();
+  EXPECT_EXIT(
+      {
+        alarm(60);
+        _exit(runner.run(views_of(inputs))[0].values<float>()[0] == -5 ? 0 : 1);
+      },
+      testing::ExitedWithCode(0), "");
 }
 
 /// Layers that read any earlier value, so that placement, fusion and lifetimes all interact.
