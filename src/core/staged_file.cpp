@@ -2,28 +2,53 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <random>
 
 namespace boxwright {
+namespace {
+
+/// Where a file would be created, if `path` is a symbolic link to one that does not exist yet.
+std::filesystem::path end_of_links(std::filesystem::path path) {
+  constexpr int kMostLinks = 40;
+  for (int links = 0; links < kMostLinks; ++links) {
+    std::error_code error;
+    const std::filesystem::path next = std::filesystem::read_symlink(path, error);
+    if (error) break;
+    path = path.parent_path() / next;
+  }
+  return path;
+}
+
+}  // namespace
 
 StagedFile::StagedFile(const std::filesystem::path& path) {
   std::error_code error;
   const std::filesystem::file_status status = std::filesystem::status(path, error);
-  if (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)) {
+  const bool exists = std::filesystem::exists(status);
+  if (exists && !std::filesystem::is_regular_file(status)) {
     file_ = Descriptor(path, O_WRONLY, "write");
     return;
   }
   // Renaming onto a symbolic link would replace the link rather than its file.
   target_ = std::filesystem::canonical(path, error);
-  if (error) target_ = path;
+  if (error && exists) {
+    // The file has no name to take, like a deleted one behind /dev/stdout.
+    file_ = Descriptor(path, O_RDWR | O_TRUNC, "write");
+    return;
+  }
+  if (error) target_ = end_of_links(path);
   temporary_ =
       target_.parent_path() / fmt::format(".boxwright-{:08x}.partial", std::random_device{}());
   const Uninterrupted whole;
   file_ = Descriptor(temporary_, O_RDWR | O_CREAT | O_EXCL, "write");
   staged_.emplace([this] { ::unlink(temporary_.c_str()); });
+  // A private file stays private. Not every file system has permissions, so this may fail.
+  const auto permissions = status.permissions() & std::filesystem::perms::all;
+  if (exists) ::fchmod(file_.number(), static_cast<mode_t>(permissions));
 }
 
 StagedFile::~StagedFile() {

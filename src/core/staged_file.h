@@ -8,9 +8,9 @@
 
 namespace boxwright {
 
-/// A file that is written under a hidden name, and takes the place of `path` only when it is
-/// whole. An error or an interrupt before then leaves nothing. Devices and pipes are written in
-/// place. Errors do not name the path.
+/// A file that is written under a hidden name, and takes the place and permissions of `path`
+/// only when it is whole. An error or an interrupt before then leaves nothing. Devices and pipes
+/// are written in place. Errors do not name the path.
 class StagedFile {
  public:
   explicit StagedFile(const std::filesystem::path& path);

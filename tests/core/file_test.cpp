@@ -1,5 +1,7 @@
 #include "core/file.h"
 
+#include <fcntl.h>
+
 #include "support/errors.h"
 #include "support/scratch_folder.h"
 
@@ -16,6 +18,30 @@ TEST(File, WritingReplacesTheContentBehindALinkAndLeavesNothingElse) {
   write_file(folder.path() / "link", std::as_bytes(std::span(std::string_view("new"))));
   EXPECT_EQ(as_text(read_file(file, limits::kTextFileBytes)), "new");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 2);
+}
+
+TEST(File, WritingKeepsALinkWhoseFileIsNotThereOrHasNoName) {
+  const test::ScratchFolder folder;
+  const Descriptor deleted(folder.write("deleted", "old content"), O_RDONLY, "open");
+  std::filesystem::remove(folder.path() / "deleted");
+  const auto link = folder.path() / "link";
+  const std::string nameless = "/proc/self/fd/" + std::to_string(deleted.number());
+  for (const std::string& target : {std::string("absent"), nameless}) {
+    std::filesystem::create_symlink(target, link);
+    write_file(link, std::as_bytes(std::span(std::string_view("new"))));
+    EXPECT_TRUE(std::filesystem::is_symlink(link)) << target;
+    EXPECT_EQ(as_text(read_file(folder.path() / target, limits::kTextFileBytes)), "new");
+    std::filesystem::remove(link);
+  }
+}
+
+TEST(File, WritingKeepsPermissions) {
+  using std::filesystem::perms;
+  const test::ScratchFolder folder;
+  const auto file = folder.write("file", "old content");
+  std::filesystem::permissions(file, perms::owner_read | perms::owner_write);
+  write_file(file, {});
+  EXPECT_EQ(std::filesystem::status(file).permissions(), perms::owner_read | perms::owner_write);
 }
 
 TEST(File, ErrorsNameThePathAndTheCause) {
