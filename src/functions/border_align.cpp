@@ -43,6 +43,9 @@ cpu::StridedArray strided(const TensorView& view) {
     fail("border_align: a view of shape {} has {} strides", format_shape(view.shape),
          strides.size());
   }
+  if (element_count(view.shape) > 0 && view.data == nullptr) {
+    fail("border_align: a view of shape {} has no data", format_shape(view.shape));
+  }
   cpu::StridedArray array{view.type, const_cast<void*>(view.data)};
   std::copy(strides.begin(), strides.end(), array.strides.begin());
   return array;
@@ -68,7 +71,6 @@ void check_operands(const TensorView& input, const TensorView& boxes, int64_t po
   if (pool_size < 1 || pool_size > INT32_MAX) {
     fail("border_align: pool_size is {}, but must be from 1 to {}", pool_size, INT32_MAX);
   }
-  element_count(map);  // Throws if the sizes overflow.
 }
 
 /// A checked call of the kernel.

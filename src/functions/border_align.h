@@ -11,7 +11,7 @@ namespace boxwright {
 struct ResultView : TensorView {};
 
 /// As border_align(), and also notes which sample won in `argmax`, which has the output's shape and
-/// is uint8, int16 or int32, wide enough for `pool_size`.
+/// is uint8 or int16 if that holds `pool_size`, and otherwise int32.
 void border_align_forward(const TensorView& input, const TensorView& boxes, int64_t pool_size,
                           const ResultView& output, const ResultView& argmax, int threads);
 

@@ -219,6 +219,10 @@ TEST(BorderAlignFunction, RefusesOperandsThatDoNotFit) {
   EXPECT_THAT(refusal({1, 4, 2, 2}, {1, 1, 4}, 1, DataType::int32), HasSubstr("input is int32"));
   EXPECT_THAT(refusal({1, 4, 2, 2}, {1, 1, 4}, 1, DataType::float64),
               HasSubstr("the input is float64 and the boxes are float32"));
+  const TensorView nothing{DataType::float32, nullptr, {1, 4, 2, 2}};
+  const Tensor box = make_zeros(DataType::float32, {1, 1, 4});
+  EXPECT_THAT(test::error_of([&] { border_align(nothing, box.view(), 1); }),
+              HasSubstr("a view of shape [1, 4, 2, 2] has no data"));
 }
 
 }  // namespace
