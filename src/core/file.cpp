@@ -47,8 +47,7 @@ std::vector<std::byte> read_file(const fs::path& path, const Limit& size_limit,
 
 FilesRead::FilesRead()
     : observer_([this](const fs::path& path) {
-        struct stat status{};
-        if (::stat(path.c_str(), &status) == 0) ids_.emplace(status.st_dev, status.st_ino);
+        if (const auto id = id_of_file(path)) ids_.insert(*id);
       }) {}
 
 void write_file(const fs::path& path, std::span<const std::byte> content) {

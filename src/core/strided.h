@@ -50,7 +50,7 @@ class StridedLoop {
   int64_t size_;
 };
 
-/// Copies elements of any size between two layouts.
+/// Copies elements of 1, 2, 4 or 8 bytes between two layouts.
 class StridedCopy {
  public:
   StridedCopy(std::span<const int64_t> shape, const Strides& to, const Strides& from,

@@ -44,14 +44,13 @@ bool is_floating(DataType type) {
          type == DataType::bfloat16;
 }
 
-std::shared_ptr<void> allocate_aligned(size_t bytes) {
+std::shared_ptr<void> allocate_aligned(size_t bytes, size_t alignment) {
   // Aligning by hand lets malloc reuse a freed result for the next run; glibc's aligned allocation
   // fragments instead.
-  constexpr size_t kAlignment = 64;
-  size_t space = bytes + kAlignment;
+  size_t space = bytes + alignment;
   const std::shared_ptr<void> block(::operator new(space), [](void* p) { ::operator delete(p); });
   void* start = block.get();
-  return {block, std::align(kAlignment, bytes, start, space)};
+  return {block, std::align(alignment, bytes, start, space)};
 }
 
 Tensor::Tensor(DataType type, Shape shape) : Tensor(type, std::move(shape), nullptr) {

@@ -10,8 +10,8 @@
 
 namespace boxwright {
 
-/// Uninitialised memory on a cache-line boundary.
-std::shared_ptr<void> allocate_aligned(size_t bytes);
+/// Uninitialised memory on a boundary that is by default a cache line's.
+std::shared_ptr<void> allocate_aligned(size_t bytes, size_t alignment = 64);
 
 bool is_floating(DataType type);
 

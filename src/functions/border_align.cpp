@@ -1,13 +1,12 @@
 #include "functions/border_align.h"
 
-#include <sys/mman.h>
-
 #include <climits>
 #include <optional>
 
 #include "boxwright/ops.h"
 #include "core/cpu_count.h"
 #include "core/error.h"
+#include "core/pages.h"
 #include "core/tensor.h"
 #include "core/thread_pool.h"
 #include "kernels/cpu/border_align.h"
@@ -25,16 +24,9 @@ ThreadPool& helpers(int threads) {
 
 /// A large result is usually fresh from the system, and faulting it in by small pages takes as long
 /// as computing it. NumPy gives its own large arrays the same advice.
-void prefer_huge_pages([[maybe_unused]] const TensorView& result) {
-#ifdef MADV_HUGEPAGE
-  constexpr size_t kHugePage = 2 << 20;
+void expect_to_fill(const TensorView& result) {
   const size_t bytes = element_count(result.shape) * size_of(result.type);
-  void* start = const_cast<void*>(result.data);
-  size_t space = bytes;
-  if (bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, start, space) != nullptr) {
-    ::madvise(start, space / kHugePage * kHugePage, MADV_HUGEPAGE);
-  }
-#endif
+  if (bytes >= 2 * kHugePageBytes) prefer_huge_pages(const_cast<void*>(result.data), bytes);
 }
 
 cpu::StridedArray strided(const TensorView& view) {
@@ -145,7 +137,7 @@ Tensor border_align(const TensorView& input, const TensorView& boxes, int64_t po
   BorderAlignCall call(input, boxes, pool_size);
   Tensor output(input.type, call.result_shape());
   call.set_maxima(output.view());
-  prefer_huge_pages(output.view());
+  expect_to_fill(output.view());
   call.forward(threads);
   return output;
 }
@@ -155,8 +147,8 @@ void border_align_forward(const TensorView& input, const TensorView& boxes, int6
   BorderAlignCall call(input, boxes, pool_size);
   call.set_maxima(output);
   call.set_argmax(argmax);
-  prefer_huge_pages(output);
-  prefer_huge_pages(argmax);
+  expect_to_fill(output);
+  expect_to_fill(argmax);
   call.forward(threads);
 }
 
@@ -166,7 +158,7 @@ void border_align_backward(const TensorView& grad_output, const TensorView& boxe
   BorderAlignCall call(grad_input, boxes, pool_size);
   call.set_maxima(grad_output);
   call.set_argmax(argmax);
-  prefer_huge_pages(grad_input);
+  expect_to_fill(grad_input);
   call.backward(threads);
 }
 

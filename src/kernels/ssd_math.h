@@ -19,8 +19,8 @@ BOXWRIGHT_HOST_DEVICE inline Corners load_corners(const float* from) {
 }
 
 BOXWRIGHT_HOST_DEVICE inline bool is_finite(float x) {
-  return x - x == 0;
-}  // NOLINT(misc-redundant-expression)
+  return x - x == 0;  // NOLINT(misc-redundant-expression)
+}
 
 BOXWRIGHT_HOST_DEVICE inline bool is_finite(const Corners& box) {
   return is_finite(box.x1) && is_finite(box.y1) && is_finite(box.x2) && is_finite(box.y2);

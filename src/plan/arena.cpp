@@ -1,11 +1,10 @@
 #include "plan/arena.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <map>
 
 #include "core/limits.h"
+#include "core/pages.h"
 #include "core/tensor.h"
 
 namespace boxwright::plan {
@@ -44,18 +43,10 @@ class FreeList {
 
 /// Feature maps span thousands of small pages, more than the TLB holds.
 std::shared_ptr<void> allocate_arena(size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr size_t kHugePage = 2 << 20;
-  if (bytes >= kHugePage) {
-    size_t space = bytes + kHugePage;
-    const std::shared_ptr<void> block = allocate_aligned(space);
-    void* start = block.get();
-    std::align(kHugePage, bytes, start, space);
-    ::madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-    return {block, start};
-  }
-#endif
-  return allocate_aligned(bytes);
+  if (bytes < kHugePageBytes) return allocate_aligned(bytes);
+  std::shared_ptr<void> arena = allocate_aligned(bytes, kHugePageBytes);
+  prefer_huge_pages(arena.get(), bytes);
+  return arena;
 }
 
 }  // namespace

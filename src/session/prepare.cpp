@@ -1,9 +1,9 @@
 #include "session/prepare.h"
 
+#include "formats/part.h"
 #include "interpret/interpret.h"
 #include "interpret/quantized.h"
 #include "rewrite/rewrite.h"
-#include "session/open.h"
 #include "session/widen.h"
 
 namespace boxwright {

@@ -37,8 +37,8 @@ void copy_by_elements(int64_t rows, int64_t columns, Matrix<float> out, Matrix<c
     for (int64_t row = 0; row < rows; ++row) {
       float* to = out.data + row * out.row_stride + first * out.column_stride;
       const float* from = in.data + row * in.row_stride + first * in.column_stride;
-      _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i) to[i * out.column_stride] =
-          from[i * in.column_stride];
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < count; ++i) to[i * out.column_stride] = from[i * in.column_stride];
     }
   }
 }
