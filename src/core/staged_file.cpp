@@ -46,9 +46,10 @@ StagedFile::StagedFile(const std::filesystem::path& path) {
   const Uninterrupted whole;
   file_ = Descriptor(temporary_, O_RDWR | O_CREAT | O_EXCL, "write");
   staged_.emplace([this] { ::unlink(temporary_.c_str()); });
-  // A private file stays private. Not every file system has permissions, so this may fail.
-  const auto permissions = status.permissions() & std::filesystem::perms::all;
-  if (exists) ::fchmod(file_.number(), static_cast<mode_t>(permissions));
+  // A private file stays private, if the file system has permissions. Its owner keeps the right to
+  // write, since ffmpeg opens the file again.
+  const auto permissions = static_cast<mode_t>(status.permissions() & std::filesystem::perms::all);
+  if (exists) ::fchmod(file_.number(), permissions | S_IRUSR | S_IWUSR);
 }
 
 StagedFile::~StagedFile() {
