@@ -16,7 +16,7 @@ enum class Function {
   abs,
   negate,
   quantize,  // clamp(round(x / step), alpha, beta) * step, with ties to even
-  // Of x and y.
+  // Of x and y. The code relies on `add` being the first of these, and `prelu` the last.
   add,
   subtract,
   multiply,
