@@ -97,8 +97,8 @@ Value* scores_of_finite_boxes(const SsdSpeller& s, const ssd::DetectionOutputSpe
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   // The mean of four corners is finite only if each is, and runtimes agree on what NaN does to it.
   Value* mean = s.reshape(s.add("MatMul", {boxes, s.reals({4, 1}, Floats(4, 0.25F))}), {0, 0, -1});
-  return s.add("Where", {s.add("Less", {s.add("Abs", {mean}), s.real(kInfinity)}),
-                         s.reshape(conf, {0, -1, spec.num_classes}), s.real(-kInfinity)});
+  return s.add("Where", {s.add("Less", {s.add("Abs", {mean}), s.number(kInfinity)}),
+                         s.reshape(conf, {0, -1, spec.num_classes}), s.number(-kInfinity)});
 }
 
 /// The best K boxes of each image and class, which ONNX's NMS takes for so many separate images.

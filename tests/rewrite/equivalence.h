@@ -45,4 +45,11 @@ inline Value* permute(GraphBuilder& g, Value* x, Ints permutation) {
   return g.op("Transpose", {x}, {{"perm", std::move(permutation)}});
 }
 
+/// relu(x) + slope * (x - |other|) * 0.5
+inline Value* abs_spelling(GraphBuilder& g, Value* x, Value* slope, Value* other = nullptr) {
+  Value* twice = g.op("Sub", {x, g.op("Abs", {other != nullptr ? other : x})});
+  return g.op("Add",
+              {g.op("Relu", {x}), g.op("Mul", {g.op("Mul", {slope, twice}), g.scalar(0.5F)})});
+}
+
 }  // namespace boxwright::test

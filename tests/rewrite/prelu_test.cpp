@@ -12,13 +12,6 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-/// relu(x) + slope * (x - |other|) * 0.5
-Value* abs_spelling(GraphBuilder& g, Value* x, Value* slope, Value* other = nullptr) {
-  Value* twice = g.op("Sub", {x, g.op("Abs", {other != nullptr ? other : x})});
-  return g.op("Add",
-              {g.op("Relu", {x}), g.op("Mul", {g.op("Mul", {slope, twice}), g.scalar(0.5F)})});
-}
-
 TEST(Prelu, FusesSpellingsThatNoOneListed) {
   GraphBuilder g;
   Value* x = g.input({2, 3});
