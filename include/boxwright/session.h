@@ -32,15 +32,6 @@ struct TensorInfo {
   std::vector<std::string> dim_names = {};
 };
 
-/// One step of a timed run.
-struct StepProfile {
-  std::string node;
-  std::string kernel;
-  Shape output_shape;
-  int64_t multiply_adds = 0;
-  double seconds = 0;
-};
-
 /// Runs a network alone: tensors in, tensors out. Many threads may share one session.
 class InferenceSession {
  public:
@@ -54,9 +45,6 @@ class InferenceSession {
   /// Takes tensors in the order of inputs() and returns them in the order of outputs(). The first
   /// run with new shapes or strides compiles a plan for them.
   std::vector<Tensor> run(std::span<const TensorView> inputs) const;
-
-  /// Runs once and times each step.
-  std::vector<StepProfile> profile(std::span<const TensorView> inputs) const;
 
  private:
   friend struct SessionInternals;

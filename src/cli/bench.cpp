@@ -78,7 +78,7 @@ std::vector<StepProfile> median_profile(const InferenceSession& session,
   std::vector<StepProfile> steps;
   std::vector<std::vector<double>> times;
   measure(runs, [&] {
-    steps = session.profile(inputs);
+    steps = profile_run(session, inputs);
     times.resize(steps.size());
     for (size_t i = 0; i < steps.size(); ++i) times[i].push_back(steps[i].seconds);
   });

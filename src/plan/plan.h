@@ -3,11 +3,11 @@
 #include <span>
 #include <vector>
 
-#include "boxwright/session.h"
 #include "core/thread_pool.h"
 #include "graph/graph.h"
 #include "plan/arena.h"
 #include "plan/demand.h"
+#include "plan/step_profile.h"
 #include "plan/weight_cache.h"
 
 namespace boxwright::plan {

@@ -6,6 +6,7 @@
 #include "formats/part.h"
 #include "graph/model.h"
 #include "plan/demand.h"
+#include "plan/step_profile.h"
 
 namespace boxwright {
 
@@ -15,5 +16,9 @@ InferenceSession open_session(Model model, const std::string& name, const Sessio
 /// As session.run(), but only what `demand` asks for need be computed.
 std::vector<Tensor> run_on_demand(const InferenceSession& session,
                                   std::span<const TensorView> inputs, const plan::Demand& demand);
+
+/// Runs once and times each step.
+std::vector<StepProfile> profile_run(const InferenceSession& session,
+                                     std::span<const TensorView> inputs);
 
 }  // namespace boxwright

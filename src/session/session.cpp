@@ -113,9 +113,10 @@ std::vector<Tensor> InferenceSession::run(std::span<const TensorView> inputs) co
   return state_->run(inputs, nullptr);
 }
 
-std::vector<StepProfile> InferenceSession::profile(std::span<const TensorView> inputs) const {
+std::vector<StepProfile> profile_run(const InferenceSession& session,
+                                     std::span<const TensorView> inputs) {
   std::vector<StepProfile> steps;
-  state_->run(inputs, &steps);
+  SessionInternals::state_of(session).run(inputs, &steps);
   return steps;
 }
 

@@ -160,13 +160,6 @@ void use_a_session(const Path& path, Views inputs) {
   is<std::map<string, string>>(session.metadata());
   is<int>(session.threads());
   is<vector<bw::Tensor>>(session.run(inputs));
-
-  const bw::StepProfile step = session.profile(inputs).front();
-  is<string>(step.node);
-  is<string>(step.kernel);
-  is<bw::Shape>(step.output_shape);
-  is<int64_t>(step.multiply_adds);
-  is<double>(step.seconds);
 }
 
 void use_the_optimizer(const Path& path) {
