@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "recognize/characters.h"
+#include "core/characters.h"
 
 namespace boxwright::cli {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "core/characters.h"
 #include "core/error.h"
 #include "recipe/toml_value.h"
-#include "recognize/characters.h"
 
 namespace boxwright::recognition {
 namespace {

@@ -6,6 +6,7 @@
 namespace boxwright::rewrite {
 namespace {
 
+using test::abs_spelling;
 using test::GraphBuilder;
 using test::kToNchw;
 using test::kToNhwc;

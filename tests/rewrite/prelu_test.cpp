@@ -5,6 +5,7 @@
 namespace boxwright::rewrite {
 namespace {
 
+using test::abs_spelling;
 using test::GraphBuilder;
 using test::op_types;
 using test::simplified;

@@ -1,4 +1,4 @@
-#include "recognize/characters.h"
+#include "core/characters.h"
 
 #include <fmt/core.h>
 
