@@ -4,6 +4,8 @@
 #include <mutex>
 #include <vector>
 
+#include "core/fork_safe_mutex.h"
+
 namespace boxwright {
 
 /// Keeps as many T as were ever in use at once, so that calls reuse each other's buffers.
@@ -29,7 +31,7 @@ class Pool {
     return item;
   }
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::vector<std::unique_ptr<T>> idle_;
 };
 

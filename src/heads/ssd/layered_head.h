@@ -2,11 +2,11 @@
 
 #include <array>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
 #include "boxwright/ssd.h"
+#include "core/fork_safe_mutex.h"
 #include "heads/ssd/detection_output.h"
 #include "heads/ssd/prior_box.h"
 
@@ -83,7 +83,7 @@ class LayeredHead {
   std::vector<std::vector<PriorShape>> fixed_shapes_;
   std::vector<int64_t> float_counts_;
 
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   mutable std::shared_ptr<const FloatPriors> latest_priors_;
 };
 
