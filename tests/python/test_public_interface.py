@@ -360,7 +360,33 @@ def test_fields_of_a_frame_and_of_a_name_that_is_not_utf8(job):
 # Recipes. Some keys exclude others, so it takes five to use them all.
 
 # The count, the best detection and the mean of all: class, score, box, keypoints, their scores.
-BOXES = dict.fromkeys(["ssd", "yolo", "grid", "chosen", "cascade"])
+BOXES = {
+    "ssd": (
+        20,
+        [0.0, 0.8532, 38.6515, 49.5604, 56.8684, 67.9191, 51.41, 43.3893, 0.2624],
+        [0.1, 0.7362, 41.6351, 30.6214, 60.895, 52.3266, 46.363, 32.5759, 0.4384],
+    ),
+    "yolo": (
+        7,
+        [0.0, 0.7976, 0.0, 0.0, 47.0, 70.0],
+        [0.0, 0.6448, 44.7143, 13.2857, 64.0, 60.8571],
+    ),
+    "grid": (
+        64,
+        [1.0, 0.9905, -9.4161, -5.4791, 13.1565, 19.9309, -33.7432, -19.4367],
+        [0.8594, 0.8721, 28.0285, 17.5864, 55.6907, 50.6275, 16.3427, 13.7905],
+    ),
+    "chosen": (
+        3,
+        [17.0, 0.75, 50.5, 35.0, 90.9, 56.0],
+        [6.3333, 0.6167, 26.9333, 18.6667, 60.6, 44.3333],
+    ),
+    "cascade": (
+        5,
+        [0.0, 0.7652, 14.8064, 0.0587, 27.7709, 18.889, 8.7649, -10.4831, 7.2334, 3.7418],
+        [0.0, 0.7425, 12.0769, 22.6149, 25.3836, 41.6757, 7.9334, 12.4797, 3.7057, 28.139],
+    ),
+}
 CHOICES = """
 labels  coco coco-darknet coco-90 coco-91
 input.resize  stretch letterbox shrink none pyramid
