@@ -164,7 +164,8 @@ def test_a_signed_input_is_normalized_as_the_metadata_says(ssd, tmp_path):
     pixels = np.load(ssd.parent / "reference.npz")["pixels"]
     stored = np.round((np.float32(pixels) - 127.5) / 127.5 * 128).clip(-128, 127).astype(np.int8)
     _, classes, scores, _ = bw.InferenceSession(path).run(None, {image.name.decode(): stored})
-    found = bw.Detector(path)(pixels[0])
+    with pytest.warns(bw.GuessWarning, match="guessing labels"):
+        found = bw.Detector(path)(pixels[0])
     np.testing.assert_array_equal(found.class_id, classes[0])
     np.testing.assert_array_equal(found.confidence, scores[0])
 
