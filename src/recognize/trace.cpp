@@ -236,10 +236,27 @@ class Tracer {
       }
     } else if (node.is("ScatterND")) {
       return scattered(node, place);
+    } else if (node.is("DepthToSpace")) {
+      return unfolded(node, place);
     } else if (!node.is("Expand")) {
       return std::nullopt;
     }
     return at(node.input(0), from);
+  }
+
+  /// A layer that predicts for a block of cells at once counts as one on the finer map.
+  Origin unfolded(const Node& node, const Place& place) {
+    const Shape& fine = shape_of(node.output());
+    const int64_t side = node.attributes.get<int64_t>("blocksize", 1);
+    const int64_t within = place[2] % side * side + place[3] % side;
+    const int64_t channel = node.attributes.get<std::string>("mode", "DCR") == "CRD"
+                                ? place[1] * side * side + within
+                                : within * fine[1] + place[1];
+    const Cell coarse{fine[3] / side, fine[2] / side, place[3] / side, place[2] / side};
+    Origin origin = at(node.input(0), Place{place[0], channel, coarse.y, coarse.x});
+    if (origin.cell != coarse) return kUntraceable;
+    origin.cell = {fine[3], fine[2], place[3], place[2]};
+    return origin;
   }
 
   /// An assignment to a part of a tensor.

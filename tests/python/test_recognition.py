@@ -278,3 +278,20 @@ SHAPES = {"shape3": [1, -1, 3], "shape4": [1, -1, 4]}
 def test_what_cannot_be_told_is_refused(tmp_path, head, message):
     with pytest.raises(bw.Error, match=message):
         bw.Detector(save_head(tmp_path / "m.onnx", *head, **SHAPES))
+
+
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+def test_a_head_that_predicts_blocks_of_cells_is_read_on_the_finer_map(tmp_path, mode):
+    """As in MediaPipe's sparse full-range BlazeFace."""
+    body = f"""
+        a = DepthToSpace <blocksize = 2, mode = "{mode}"> (conv64)
+        b = Transpose <perm = [0, 2, 3, 1]> (a)  y = Reshape(b, shape16)
+        c = DepthToSpace <blocksize = 2, mode = "{mode}"> (conv4)  z = Reshape(c, shape1)"""
+    path = save_head(tmp_path / "m.onnx", ["y", "z"], body, shape16=[1, -1, 16], shape1=[1, -1, 1])
+    x = PICTURE.transpose(2, 0, 1)[None].astype(np.float32) / 127.5 - 1
+    (rows,), (logits,) = onnxruntime.InferenceSession(path).run(None, {"x": x})
+    centres = np.mgrid[4:64:8, 4:96:8][::-1].reshape(2, -1).T
+    best = logits.argmax()
+    found = recognised(path, iou=1)(PICTURE)
+    want = rows[best, 4:].reshape(6, 2) + centres[best]
+    np.testing.assert_allclose(found.keypoints[0], want, atol=1e-3)
