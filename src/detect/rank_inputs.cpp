@@ -26,6 +26,8 @@ constexpr float kSameObjectIou = 0.6F;
 // most sqrt(n), so it takes two to change a setting and four to be sure.
 constexpr double kLeadToChange = 1.2;
 constexpr double kLeadToBeSure = 1.8;
+/// A smaller share of the evidence, or of the objects, is no difference.
+constexpr double kLeastShare = 0.05;
 
 struct Trial {
   std::string channels;
@@ -111,7 +113,7 @@ bool leads(const Trial& a, const Trial& b, double standard_errors) {
   for (size_t i = 0; i < a.evidence_by_photo.size(); ++i) {
     squares += std::pow(a.evidence_by_photo[i] - b.evidence_by_photo[i], 2);
   }
-  return a.evidence() > 2 && lead > 0.05 * a.evidence() &&
+  return a.evidence() > 2 && lead > kLeastShare * a.evidence() &&
          lead > standard_errors * std::sqrt(squares);
 }
 
@@ -164,12 +166,33 @@ void run_trial(const std::filesystem::path& model, std::span<const Image> photos
   }
 }
 
+/// More contrast raises the scores of the same objects, and spoils their boxes.
+bool only_scores_higher(const Trial& trial, const Trial& own) {
+  const double margin = kLeastShare * own.steady;
+  return trial.name != own.name && trial.steady - own.steady <= margin &&
+         own.unsteady - trial.unsteady <= margin;
+}
+
+/// Classes that differ in colour trade places under the other order, and score as well as before.
+bool swaps_channels_in_vain(const Trial& trial, const Trial& own, std::span<const Trial> trials) {
+  const auto does_as_well = [&](const Trial& other) {
+    return other.channels == own.channels && other.name == trial.name &&
+           other.evidence() >= (1 - kLeastShare) * trial.evidence();
+  };
+  return trial.channels != own.channels && std::ranges::any_of(trials, does_as_well);
+}
+
 /// `trials` are in their order of merit.
 void conclude(std::span<const Trial> trials, Draft& draft, InputRanking& ranking) {
   const Trial& best = trials.front();
   const Trial& own = *std::ranges::find(trials, nullptr, &Trial::normalization);
-  const auto rival = std::ranges::find_if(
-      trials.subspan(1), [&](const Trial& other) { return !leads(best, other, kLeadToBeSure); });
+  // The draft's own passes both tests.
+  const Trial& choice = *std::ranges::find_if(trials, [&](const Trial& trial) {
+    return !only_scores_higher(trial, own) && !swaps_channels_in_vain(trial, own, trials);
+  });
+  const auto rival = std::ranges::find_if(trials.subspan(1), [&](const Trial& other) {
+    return &other == &choice || !leads(best, other, kLeadToBeSure);
+  });
   ranking.is_decisive = rival == trials.end();
   if (ranking.is_decisive) {
     ranking.verdict = fmt::format("The photos clearly favour {}.", best.describe());
@@ -181,10 +204,10 @@ void conclude(std::span<const Trial> trials, Draft& draft, InputRanking& ranking
     }
     return;
   }
-  const bool changes = leads(best, own, kLeadToChange);
-  if (changes) apply_trial(best, recognition::guessed("the best on the photos, narrowly"), draft);
+  const bool changes = leads(choice, own, kLeadToChange);
+  if (changes) apply_trial(choice, recognition::guessed("the best on the photos, narrowly"), draft);
   const std::string outcome =
-      changes ? fmt::format("the first replaces {}, which does worse", own.describe())
+      changes ? fmt::format("{} replaces {}, which does worse", choice.describe(), own.describe())
               : fmt::format("the recipe keeps {}", own.describe());
   ranking.verdict = fmt::format(
       "The evidence is too weak to choose {}; {}. More photos with clear objects would help.",

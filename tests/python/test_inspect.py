@@ -100,3 +100,33 @@ def test_photos_without_objects_change_nothing_and_a_bad_one_is_reported(command
     assert "absent.png" in result.stderr
     assert "too weak" in result.stderr
     assert tomllib.loads(result.stdout) == tomllib.loads(misfed.with_suffix(".toml").read_text())
+
+
+@pytest.mark.parametrize(("bias", "keeps_scale"), [(0, True), (-9, False)])
+def test_higher_scores_alone_change_neither_scale_nor_channels(
+    command, tmp_path, bias, keeps_scale
+):
+    """It calls a whole photo red or, a little more surely, blue. With the bias it is too timid."""
+    body = """a = GlobalAveragePool(x)  b = Flatten(a)  c = Gemm(b, weights, bias)
+              d = Sigmoid(c)  z = Mul(d, most)  e = MatMul(b, zeros)  y = Add(e, box)"""
+    constants = {
+        "weights": [[1, -1], [0, 0], [-1, 1]],
+        "bias": [bias, bias],
+        "most": [0.9, 0.91],
+        "zeros": np.zeros((3, 4)),
+        "box": [0, 0, 96, 64],
+    }
+    floats = {name: np.float32(value) for name, value in constants.items()}
+    model = save_head(tmp_path / "m.onnx", ["y", "z"], body, **floats)
+    model.with_suffix(".toml").write_text(
+        """version = 1
+        input = { resize = "stretch", channels = "rgb", divisor = 255 }
+        head.boxes = { output = 0, coding = "corners", units = "pixels" }
+        head.scores = { output = 1 }"""
+    )
+    photo = tmp_path / "red.png"
+    pytest.importorskip("PIL.Image").new("RGB", (96, 64), (200, 40, 40)).save(photo)
+    result = command("inspect", model, "--images", *[photo] * 6)
+    settings = tomllib.loads(result.stdout)["input"]
+    assert (settings["channels"], settings["divisor"] == 255) == ("rgb", keeps_scale)
+    assert "too weak" in result.stderr
