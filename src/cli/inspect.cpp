@@ -127,8 +127,11 @@ bool inspect(const InspectArguments& arguments) {
 
   bool succeeded = true;
   if (!shortfall.empty()) {
+    constexpr std::string_view kUntried =
+        ", before --images can be tried. Then save the result under another name, because `>` "
+        "would empty that recipe before it is read";
     print_warning(fmt::format("{}: {}{}", arguments.model, shortfall,
-                              arguments.images.empty() ? "" : ", before --images can be tried"));
+                              arguments.images.empty() ? "" : kUntried));
   } else if (!arguments.images.empty()) {
     succeeded = try_on_photos(arguments, located.path, draft, output);
   }

@@ -190,6 +190,39 @@ std::string describe_outputs(const Graph& graph) {
   return fmt::format("no known head has outputs like {}", listed(shapes));
 }
 
+/// For a lone table of undecoded predictions, the general examples would lead nowhere.
+void write_raw_examples(const Table& table, Sketch& sketch) {
+  Draft& draft = sketch.draft;
+  draft.set("head.anchors", "kind", toml_string("grid"), missing("or \"sizes\" or \"ssd\""));
+  sketch.levels(table);
+  sketch.locate("boxes", {&table});
+  sketch.locate("scores", {&table});
+  draft.erase("head.boxes", "units");
+  draft.set("head.boxes", "coding", toml_string("yolov3"), missing("see docs/recipes.md"));
+  draft.set("head.boxes", "columns", "[0, 4]", missing("those of the box"));
+  draft.set("head.scores", "columns", "[4, \"end\"]",
+            missing("those of the classes, without head.objectness"));
+  draft.set("head.scores", "activation", toml_string("sigmoid"),
+            missing("or \"softmax\" or \"none\""));
+}
+
+/// All that the graph and the metadata tell of a model whose head is of no known kind.
+Recognition with_unknown_head(const Specimen& specimen, const Metadata& metadata,
+                              std::span<const Table> tables) {
+  Recognition unknown = unrecognised(describe_outputs(specimen.graph));
+  Sketch sketch(specimen.graph, {});
+  sketch.draft = std::move(unknown.draft);
+  write_pixels(&specimen, metadata, sketch);
+  write_size(specimen, {}, sketch.draft);
+  write_feeds(specimen, sketch.draft);
+  if (tables.size() == 1 && !tables[0].levels.empty() && tables[0].width() > 4 &&
+      std::ranges::none_of(tables[0].columns, &Column::moves)) {
+    write_raw_examples(tables[0], sketch);
+  }
+  unknown.draft = std::move(sketch.draft);
+  return unknown;
+}
+
 /// The shapes that it leaves unknown would otherwise get the blame.
 void refuse_unsupported_operators(const Graph& graph) {
   Graph lowered = graph.clone();
@@ -247,10 +280,7 @@ Recognition recognize(const Graph& graph, const Metadata& metadata,
     if (auto sketch = find(*specimen, tables))
       return complete(&*specimen, metadata, std::move(*sketch));
   }
-  Recognition unknown = unrecognised(describe_outputs(specimen->graph));
-  write_size(*specimen, {}, unknown.draft);
-  write_feeds(*specimen, unknown.draft);
-  return unknown;
+  return with_unknown_head(*specimen, metadata, tables);
 }
 
 Recognition recognize(std::span<const TensorInfo> outputs, const Metadata& metadata) {

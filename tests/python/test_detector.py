@@ -206,7 +206,7 @@ def test_portrait_size_is_refused_where_landscape_priors_are_baked_in(tmp_path, 
 
 
 def test_recipe_comes_from_the_option_then_metadata_then_the_file_beside(cell_finder, tmp_path):
-    with pytest.raises(bw.Error, match=r"finder\.onnx: no recipe.*head\.boxes\.output.*--recipe"):
+    with pytest.raises(bw.Error, match=r"finder\.onnx: no recipe.*head\.boxes\.coding.*--recipe"):
         bw.Detector(cell_finder(recipe=None))
     for name in ("finder", "option"):
         (tmp_path / f"{name}.toml").write_text(LETTERBOX.replace('"blue"', f'"{name}"'))

@@ -68,6 +68,25 @@ def test_a_skeleton_marks_what_is_missing_and_does_not_run(command, tmp_path, he
         bw.Detector(model)
 
 
+def test_a_skeleton_keeps_the_normalization_that_the_model_states(command, tmp_path):
+    metadata = {"boxwright.mean": "127.5 127.5 127.5", "boxwright.divisor": "128 128 128"}
+    model = save_head(tmp_path / "m.onnx", ["y"], "y = Relu(conv7)", metadata)
+    settings = tomllib.loads(command("inspect", model).stdout)["input"]
+    assert (settings["mean"], settings["divisor"]) == (127.5, 128)
+
+
+def test_the_examples_in_the_skeleton_of_a_raw_map_fit_it(command, tmp_path):
+    model = save_head(tmp_path / "m.onnx", ["y"], "y = Relu(conv7)")
+    result = command("inspect", model, "--images", "untried.png")
+    assert "under another name" in result.stderr
+    text = re.sub(r"^# (\w+ = )", r"\1", result.stdout, flags=re.MULTILINE)
+    assert tomllib.loads(text)["head"]["anchors"] == {"kind": "grid", "strides": [16]}
+    model.with_suffix(".toml").write_text(text)
+    found = bw.Detector(model, iou=1)(PICTURE)
+    assert len(found) == 4 * 6
+    assert set(found.class_id) <= {0, 1, 2}
+
+
 def test_unsupported_operators_are_listed(command, tmp_path):
     model = save_head(tmp_path / "m.onnx", ["y"], "y = Mystery(conv7)")
     assert "# Unsupported operators: Mystery x1" in command("inspect", model).stdout
