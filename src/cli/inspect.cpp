@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <system_error>
 
+#include "cli/input_files.h"
 #include "cli/model_summary.h"
 #include "cli/sources.h"
 #include "cli/terminal.h"
@@ -25,7 +26,13 @@ void write_comment(Output& output, std::string_view text) {
   output.write(recognition::toml_comment(text));
 }
 
-std::optional<Recipe> existing_recipe(const LocatedModel& located, ModelSource& source) {
+bool is_recipe_beside(const std::filesystem::path& model, const std::string& output) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(recipe_path_of(model), output, ignored);
+}
+
+std::optional<Recipe> existing_recipe(const LocatedModel& located, ModelSource& source,
+                                      bool will_replace_it) {
   if (!located.recipe.empty()) return load_recipe(located.recipe);
   const auto metadata = source.metadata();
   // `inspect m.onnx > m.toml` has made that file already.
@@ -35,6 +42,7 @@ std::optional<Recipe> existing_recipe(const LocatedModel& located, ModelSource& 
   try {
     return recipe_of_model(located.path, metadata);
   } catch (const Error& error) {
+    if (will_replace_it) throw;  // Its edits would be lost.
     print_warning(fmt::format("{}; this is what the model itself tells", error.what()));
     return std::nullopt;
   }
@@ -93,10 +101,7 @@ bool try_on_photos(const InspectArguments& arguments, const std::filesystem::pat
   }
 }
 
-}  // namespace
-
-bool inspect(const InspectArguments& arguments) {
-  const LocatedModel located = locate_model(arguments.model);
+bool describe(const InspectArguments& arguments, const LocatedModel& located, Output& output) {
   ModelSource source(located.path, 1);
   std::error_code ignored;
   std::vector<std::string> summary{"Format: a folder"};
@@ -104,8 +109,8 @@ bool inspect(const InspectArguments& arguments) {
     summary = summarize_model(source.model(), located.path);
   }
   // Before anything is written, which may go to the very file that this reads.
-  const std::optional<Recipe> recipe = existing_recipe(located, source);
-  Output output;
+  const std::optional<Recipe> recipe =
+      existing_recipe(located, source, is_recipe_beside(located.path, arguments.output));
   write_comment(output, fmt::format("Model: {}", arguments.model));
   for (const std::string& line : summary) write_comment(output, line);
   output.write("#\n");
@@ -127,15 +132,27 @@ bool inspect(const InspectArguments& arguments) {
 
   bool succeeded = true;
   if (!shortfall.empty()) {
-    constexpr std::string_view kUntried =
-        ", before --images can be tried. Then save the result under another name, because `>` "
-        "would empty that recipe before it is read";
     print_warning(fmt::format("{}: {}{}", arguments.model, shortfall,
-                              arguments.images.empty() ? "" : kUntried));
+                              arguments.images.empty() ? "" : ", before --images can be tried"));
   } else if (!arguments.images.empty()) {
     succeeded = try_on_photos(arguments, located.path, draft, output);
   }
   output.write("\n" + draft.text());
+  return succeeded;
+}
+
+}  // namespace
+
+bool inspect(const InspectArguments& arguments) {
+  const LocatedModel located = locate_model(arguments.model);
+  Output output(arguments.output);
+  InputFiles inputs;
+  const bool succeeded = inputs.add_read_by([&] { return describe(arguments, located, output); });
+  if (!names_standard_output(arguments.output) &&
+      !is_recipe_beside(located.path, arguments.output)) {
+    inputs.refuse_to_overwrite(arguments.output);
+  }
+  output.commit();
   return succeeded;
 }
 

@@ -8,6 +8,8 @@ namespace boxwright::cli {
 struct InspectArguments {
   std::string model;
   std::vector<std::string> images;
+  /// Standard output if empty.
+  std::string output;
 };
 
 /// Prints a recipe, with the model described in its comments. Returns whether every image was read.

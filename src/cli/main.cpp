@@ -139,11 +139,13 @@ CLI::App* add_detect(CLI::App& app, DetectArguments& arguments) {
 
 CLI::App* add_inspect(CLI::App& app, InspectArguments& arguments) {
   CLI::App& command = *app.add_subcommand("inspect", "Describe a model, and print a recipe for it");
-  command.footer("Example:\n  boxwright inspect face.onnx --images photos/ > face.toml");
+  command.footer("Example:\n  boxwright inspect face.onnx --images photos/ -o face.toml");
   add_value(command, "model", "MODEL", arguments.model, "A model file or a cascade's folder")
       ->required();
   add_value(command, "--images", "SOURCE...", arguments.images,
             "Choose the channel order and normalization on these photos or folders");
+  add_value(command, "-o,--output", "PATH", arguments.output,
+            "Save the recipe here, which may be the MODEL.toml that it starts from");
   return &command;
 }
 

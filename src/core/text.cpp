@@ -96,7 +96,7 @@ void check_utf8(std::string_view text) {
   const std::string_view rest = convert_encoding({first, text.end()}, "UTF-8", "UTF-16LE").rest;
   if (rest.empty()) return;
   fail("line {}: the byte 0x{:02X} is not valid UTF-8; save the file as UTF-8",
-       line_after({text.data(), rest.data()}), static_cast<uint8_t>(rest[0]));
+       line_after(text.substr(0, text.size() - rest.size())), static_cast<uint8_t>(rest[0]));
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ FoundRecipe recipe_from(const recognition::Recognition& recognised,
   if (!path.empty()) {
     name = path.native();
     const std::string photos = shortfall.empty() ? " --images PHOTOS" : "";
-    remedy = fmt::format("Run `boxwright inspect {}{} > {}` and {} that file", shell_word(name),
+    remedy = fmt::format("Run `boxwright inspect {}{} -o {}` and {} that file", shell_word(name),
                          photos, shell_word(recipe_path_of(path).native()),
                          shortfall.empty() ? "check" : "complete");
   }

@@ -204,7 +204,7 @@ int64_t BoundHead::select(std::span<const Tensor> outputs, const AnchorGrid& anc
 std::vector<Table> BoundHead::tables_read_whole(std::span<const Tensor> outputs) const {
   std::vector<Table> tables;
   for (const auto* field : {&scores_, &objectness_, &class_ids_}) {
-    if (*field && !(field == &scores_ && is_gated())) tables.push_back((*field)->table(outputs));
+    if (*field && (field != &scores_ || !is_gated())) tables.push_back((*field)->table(outputs));
   }
   if (count_position_) {
     const RowRun count{outputs[*count_position_].values<float>().data(), 1, 1, 1};

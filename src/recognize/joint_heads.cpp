@@ -146,6 +146,7 @@ std::optional<Sketch> anchored_yolo(const Specimen& specimen, const Table& whole
                    guessed(fmt::format("its layers look like {}'s", family)));
   if (family == "YOLOv4" && !sizes.empty()) {
     std::vector<float> scales;
+    scales.reserve(table.levels.size());
     for (const Level& level : table.levels) {
       scales.push_back(level.stride == 8 ? 1.2F : level.stride == 16 ? 1.1F : 1.05F);
     }

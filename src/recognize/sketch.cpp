@@ -41,6 +41,7 @@ void Sketch::locate(std::string_view piece, Span span) {
   const Table& table = *span.table;
   const std::string name = fmt::format("head.{}", piece);
   std::vector<std::string> outputs;
+  outputs.reserve(table.outputs.size());
   for (const size_t position : table.outputs) outputs.push_back(reference_to(*graph_, position));
   draft.set(name, "output", outputs.size() == 1 ? outputs.front() : toml_list(outputs),
             inferred("traced to its layers"));
@@ -102,6 +103,7 @@ void Sketch::keypoints(Span span, int columns_each) {
 
 void Sketch::levels(const Table& table) {
   std::vector<float> strides;
+  strides.reserve(table.levels.size());
   for (const Level& level : table.levels) strides.push_back(static_cast<float>(level.stride));
   draft.set("head.anchors", "strides", toml_numbers(strides), inferred("from the feature maps"));
   if (table.order == AnchorOrder::by_anchor) {
@@ -114,6 +116,7 @@ void Sketch::grid(const Table& table) {
   levels(table);
   if (table.has_per_cell(1)) return;
   std::vector<float> counts;
+  counts.reserve(table.levels.size());
   for (const Level& level : table.levels) counts.push_back(static_cast<float>(level.per_cell));
   draft.set("head.anchors", "per_cell", toml_one_or_each(counts), inferred("from the rows"));
 }

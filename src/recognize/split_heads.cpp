@@ -152,6 +152,7 @@ std::optional<Sketch> binned(const Specimen& specimen, Unassigned tables) {
   sketch.scores({scores});
   if (!is_nanodet) return sketch;
   std::vector<float> offsets;
+  offsets.reserve(boxes->levels.size());
   for (const Level& level : boxes->levels) {
     offsets.push_back(0.5F - 0.5F / static_cast<float>(level.stride));
   }
@@ -230,6 +231,7 @@ std::optional<Sketch> ssd(const Specimen& specimen, Unassigned tables) {
   } else {
     sketch.levels(*boxes);
     std::vector<float> counts;
+    counts.reserve(boxes->levels.size());
     for (const Level& level : boxes->levels) counts.push_back(static_cast<float>(level.per_cell));
     sketch.draft.set("head.anchors", "min_sizes", "[[16, 32], [64, 128]]",
                      missing(fmt::format("with max_sizes and aspect_ratios, to make {} in a cell",

@@ -39,6 +39,21 @@ def test_its_output_is_the_recipe_that_ran_and_gives_a_reason_for_each_value(com
     np.testing.assert_array_equal(found.xyxy, want.xyxy)
 
 
+def test_saving_over_an_edited_recipe_keeps_the_edits(command, tmp_path):
+    model, recipe = save_decoder(tmp_path / "m.onnx"), tmp_path / "m.toml"
+    assert command("inspect", model, "-o", recipe).stdout == ""
+    recipe.write_text(recipe.read_text().replace('channels = "rgb"', 'channels = "bgr"'))
+    assert command("inspect", model, "-o", recipe).returncode == 0
+    assert tomllib.loads(recipe.read_text())["input"]["channels"] == "bgr"
+
+    recipe.write_text(recipe.read_text().replace("channels =", "chanels ="))
+    for victim, cause in ((recipe, "chanels"), (model, "is an input")):
+        before = victim.read_bytes()
+        result = command("inspect", model, "-o", victim)
+        assert (result.returncode, victim.read_bytes()) == (1, before)
+        assert cause in result.stderr
+
+
 @pytest.mark.parametrize("name", ["ssd300", "blazeface-nms", "mtcnn-tf-neg", "yolov4-raw"])
 def test_a_model_that_has_a_recipe_shows_that_one(command, tmp_path, request, name):
     original = request.config.rootpath / "recipes" / f"{name}.toml"
@@ -78,7 +93,7 @@ def test_a_skeleton_keeps_the_normalization_that_the_model_states(command, tmp_p
 def test_the_examples_in_the_skeleton_of_a_raw_map_fit_it(command, tmp_path):
     model = save_head(tmp_path / "m.onnx", ["y"], "y = Relu(conv7)")
     result = command("inspect", model, "--images", "untried.png")
-    assert "under another name" in result.stderr
+    assert "before --images can be tried" in result.stderr
     text = re.sub(r"^# (\w+ = )", r"\1", result.stdout, flags=re.MULTILINE)
     assert tomllib.loads(text)["head"]["anchors"] == {"kind": "grid", "strides": [16]}
     model.with_suffix(".toml").write_text(text)

@@ -278,7 +278,7 @@ FLAGS = {
     "eval": f"{DETECTOR_FLAGS} --results= --annotations= --format= -o --output= --plot=",
     "optimize": """-o --output= --input-shape= --inputs= --outputs= --opset= --recipe= --end-to-end
         --explain --no-verify""",
-    "inspect": "--images=",
+    "inspect": "--images= -o --output=",
     "bench": "--threads= --imgsz= --runs= --profile",
 }
 BUILT_IN_RECIPES = """
