@@ -248,10 +248,9 @@ class Tracer {
   Origin unfolded(const Node& node, const Place& place) {
     const Shape& fine = shape_of(node.output());
     const int64_t side = node.attributes.get<int64_t>("blocksize", 1);
-    const int64_t within = place[2] % side * side + place[3] % side;
-    const int64_t channel = node.attributes.get<std::string>("mode", "DCR") == "CRD"
-                                ? place[1] * side * side + within
-                                : within * fine[1] + place[1];
+    // The block's first cell stands for all, whose own biases would pass for a grid.
+    const bool is_interleaved = node.attributes.get<std::string>("mode", "DCR") == "CRD";
+    const int64_t channel = is_interleaved ? place[1] * side * side : place[1];
     const Cell coarse{fine[3] / side, fine[2] / side, place[3] / side, place[2] / side};
     Origin origin = at(node.input(0), Place{place[0], channel, coarse.y, coarse.x});
     if (origin.cell != coarse) return kUntraceable;

@@ -284,10 +284,12 @@ def test_what_cannot_be_told_is_refused(tmp_path, head, message):
 def test_a_head_that_predicts_blocks_of_cells_is_read_on_the_finer_map(tmp_path, mode):
     """As in MediaPipe's sparse full-range BlazeFace."""
     body = f"""
-        a = DepthToSpace <blocksize = 2, mode = "{mode}"> (conv64)
+        biased = Add(conv64, bias)  a = DepthToSpace <blocksize = 2, mode = "{mode}"> (biased)
         b = Transpose <perm = [0, 2, 3, 1]> (a)  y = Reshape(b, shape16)
         c = DepthToSpace <blocksize = 2, mode = "{mode}"> (conv4)  z = Reshape(c, shape1)"""
-    path = save_head(tmp_path / "m.onnx", ["y", "z"], body, shape16=[1, -1, 16], shape1=[1, -1, 1])
+    bias = np.arange(64, dtype=np.float32).reshape(64, 1, 1) / 16
+    shapes = {"shape16": [1, -1, 16], "shape1": [1, -1, 1]}
+    path = save_head(tmp_path / "m.onnx", ["y", "z"], body, bias=bias, **shapes)
     x = PICTURE.transpose(2, 0, 1)[None].astype(np.float32) / 127.5 - 1
     (rows,), (logits,) = onnxruntime.InferenceSession(path).run(None, {"x": x})
     centres = np.mgrid[4:64:8, 4:96:8][::-1].reshape(2, -1).T
