@@ -177,8 +177,9 @@ class RecordCollector final : public nlohmann::json_sax<nlohmann::json> {
 
 double number_in(std::string_view text) {
   double value = NAN;
-  const char* end = text.data() + text.size();
-  return std::from_chars(text.data(), end, value).ptr == end ? value : NAN;
+  const char* begin = text.data();
+  const char* end = begin + text.size();
+  return std::from_chars(begin, end, value).ptr == end ? value : NAN;
 }
 
 std::set<std::string> read_records(const std::filesystem::path& path, const RecordLists& lists,
