@@ -211,3 +211,11 @@ def test_a_label_file_over_the_limit_is_refused(tmp_path, monkeypatch):
         bw.Detector(path)
     monkeypatch.setenv("BOXWRIGHT_MAX_TEXT_BYTES", str(2**24 + 1))
     assert list(bw.Detector(path).labels) == ["a", "b", "c"]
+
+
+def test_an_option_whose_name_never_ends_is_refused(tmp_path):
+    model, _ = post_process(floats(1, 60, 4), floats(1, 60, 4))
+    # A map of one key, "ab", with no zero byte anywhere. FlatBuffers' own verifier accepts it.
+    model.subgraphs[0].operators[0].customOptions = list(b"ab\1\3\1\1\1\1\4\2\x24\1")
+    with pytest.raises(bw.Error, match="options are missing or corrupt"):
+        bw.InferenceSession(save(model, tmp_path))

@@ -2,6 +2,8 @@
 
 #include <flatbuffers/flexbuffers.h>
 
+#include <algorithm>
+
 #include "core/limits.h"
 
 namespace boxwright::tflite {
@@ -129,7 +131,11 @@ Attributes custom_attributes_of(const schema::Operator& op) {
   Attributes attributes;
   for (size_t i = 0; i < options.Keys().size(); ++i) {
     const flexbuffers::Reference value = options.Values()[i];
-    const std::string name = options.Keys()[i].AsKey();
+    // The library's verifier does not make sure that a key ends.
+    const auto* key = reinterpret_cast<const uint8_t*>(options.Keys()[i].AsKey());
+    const uint8_t* end = bytes.data() + bytes.size();
+    const std::string name(key, std::find(key, end, 0));
+    if (key + name.size() == end) fail("its options are missing or corrupt");
     if (value.IsFloat()) attributes.set(name, value.AsFloat());
     if (value.IsIntOrUint() || value.IsBool()) attributes.set(name, value.AsInt64());
   }
