@@ -35,6 +35,11 @@ struct JournalEntry {
   int64_t frame = 0;
 };
 
+/// The library's own conversions wrap or overflow.
+bool is_whole_below(const nlohmann::json& value, uint64_t end) {
+  return value.is_number_unsigned() && value.get<uint64_t>() < end;
+}
+
 std::optional<JournalEntry> parse_entry(const std::string& line) {
   try {
     const auto json = nlohmann::json::parse(line);
@@ -42,12 +47,17 @@ std::optional<JournalEntry> parse_entry(const std::string& line) {
         !json.at("detections").is_array()) {
       return std::nullopt;
     }
+    if (json.contains("frame") && !is_whole_below(json.at("frame"), INT64_MAX)) return std::nullopt;
     JournalEntry entry{json.at("source").get<std::string>(), json.value("frame", int64_t{0})};
     if (json.contains("source_bytes")) {
-      const auto bytes = json.at("source_bytes").get<std::vector<uint8_t>>();
-      entry.source.assign(bytes.begin(), bytes.end());
+      if (!json.at("source_bytes").is_array()) return std::nullopt;
+      entry.source.clear();
+      for (const auto& byte : json.at("source_bytes")) {
+        if (!is_whole_below(byte, 256)) return std::nullopt;
+        entry.source += static_cast<char>(byte.get<uint8_t>());
+      }
     }
-    if (entry.source.empty() || entry.frame < 0 || entry.frame == INT64_MAX) return std::nullopt;
+    if (entry.source.empty()) return std::nullopt;
     return entry;
   } catch (const nlohmann::json::exception&) {
     return std::nullopt;

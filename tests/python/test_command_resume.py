@@ -80,7 +80,11 @@ def ours(**changes):
         ours()[:20] + "\n" + ours(),
         ours(frame=0) + ours(frame=2),
         ours(frame="one"),
+        ours(frame=0.5),
+        ours(frame=1e80),
         ours(source_bytes="ff"),
+        ours(source_bytes=[256 + 97]),
+        ours(source_bytes=[1e80]),
     ],
 )
 def test_a_file_that_is_not_ours_is_left_alone(job, content):
