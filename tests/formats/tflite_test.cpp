@@ -1,7 +1,10 @@
 // What the importer makes of a file's structure. tests/python checks results against LiteRT.
 #include <tflite_schema_generated.h>
 
+#include <array>
+
 #include "formats/model_files.h"
+#include "formats/tflite/flat.h"
 #include "support/graph_builder.h"
 
 namespace boxwright::tflite {
@@ -55,6 +58,12 @@ struct Chain {
     return {reinterpret_cast<const char*>(b.GetBufferPointer()), b.GetSize()};
   }
 };
+
+TEST(TfliteLists, MayHoldLongsThatAreAlignedToFourBytes) {
+  alignas(8) const std::array<int32_t, 3> length_and_value{1, -7, -1};
+  const auto* list = reinterpret_cast<const flatbuffers::Vector<int64_t>*>(length_and_value.data());
+  EXPECT_THAT(integers_of(list), ElementsAre(-7));
+}
 
 using TfliteImporter = test::ModelFiles;
 

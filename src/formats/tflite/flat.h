@@ -2,6 +2,7 @@
 
 #include <tflite_schema_generated.h>
 
+#include <algorithm>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -28,7 +29,10 @@ const T& element_at(const flatbuffers::Vector<flatbuffers::Offset<T>>* list, int
 template <class T>
 std::vector<int64_t> integers_of(const flatbuffers::Vector<T>* list) {
   if (list == nullptr) return {};
-  return {list->begin(), list->end()};
+  // The verifier checks a list's alignment only to four bytes.
+  std::vector<T> aligned(list->size());
+  std::copy_n(list->Data(), aligned.size() * sizeof(T), reinterpret_cast<uint8_t*>(aligned.data()));
+  return {aligned.begin(), aligned.end()};
 }
 
 inline std::string_view text_of(const flatbuffers::String* text) {
