@@ -78,6 +78,7 @@ int stride_of(const Cell& cell, ImageSize input) {
 
 /// Finds where each layer's rows end, and checks their order at a few of them.
 void find_levels(const Reader& reader, ImageSize input, Table& table) {
+  int64_t cells_before = 0;
   for (int64_t first = 0; first < reader.rows();) {
     const Origin start = reader.at(first, 0);
     const int64_t width = start.cell.map_width;
@@ -98,7 +99,11 @@ void find_levels(const Reader& reader, ImageSize input, Table& table) {
       return;
     }
     if (by_anchor) table.order = AnchorOrder::by_anchor;
-    table.levels.push_back({stride_of(start.cell, input), count});
+    int stride = stride_of(start.cell, input);
+    // A tiny map fits two strides. Halving 3 cells gives 2, as the same stride would rounding down.
+    if (cells < cells_before && stride == table.levels.back().stride) stride *= 2;
+    table.levels.push_back({stride, count});
+    cells_before = cells;
     first += count * cells;
   }
 }
