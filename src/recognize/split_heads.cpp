@@ -182,7 +182,7 @@ std::optional<Sketch> blaze(const Specimen& specimen, Unassigned tables) {
 }
 
 /// torchvision's: six levels whose sizes run from 0.2 to 0.95 of the input.
-void guess_ssdlite_anchors(const Table& boxes, ImageSize input, Sketch& sketch) {
+void guess_ssdlite(const Table& boxes, ImageSize input, Sketch& sketch) {
   const Reason reason = guessed("those of torchvision's SSDLite");
   const auto sides = [&](int first_level) {
     std::vector<std::string> levels;
@@ -199,9 +199,10 @@ void guess_ssdlite_anchors(const Table& boxes, ImageSize input, Sketch& sketch) 
             reason);
   draft.set("head.anchors", "spacing", toml_string("even"), reason);
   draft.set("head.anchors", "clip", "true", reason);
-  for (const char* key : {"mean", "divisor"}) {
-    draft.set("input", key, "127.5", guessed("usual for SSDLite"));
-  }
+  const Reason usual = guessed("usual for SSDLite");
+  for (const char* key : {"mean", "divisor"}) draft.set("input", key, "127.5", usual);
+  draft.set("nms", "iou", "0.55", usual);
+  draft.set("nms", "max_det", "300", usual);
 }
 
 /// Offsets from prior boxes, a softmax with a background, and perhaps keypoints.
@@ -227,7 +228,7 @@ std::optional<Sketch> ssd(const Specimen& specimen, Unassigned tables) {
     if (!is_ssd300) sketch.levels(*boxes);
     sketch.borrow("head.anchors");
   } else if (boxes->has_per_cell({6, 6, 6, 6, 6, 6}) && !specimen.is_size_open) {
-    guess_ssdlite_anchors(*boxes, specimen.size, sketch);
+    guess_ssdlite(*boxes, specimen.size, sketch);
   } else {
     sketch.levels(*boxes);
     std::vector<float> counts;

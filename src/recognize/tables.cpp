@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "core/error.h"
 #include "core/shape.h"
@@ -76,13 +77,21 @@ int stride_of(const Cell& cell, ImageSize input) {
   return nearest;
 }
 
+int64_t map_size(const Cell& cell) { return cell.map_width * cell.map_height; }
+
+/// A tiny map fits two strides: 2 cells follow 3 by halving, or by the same stride rounding down.
+/// `before` is the level with the next larger map.
+int stride_after(const Level& before, int stride) {
+  return stride == before.stride ? 2 * stride : stride;
+}
+
 /// Finds where each layer's rows end, and checks their order at a few of them.
 void find_levels(const Reader& reader, ImageSize input, Table& table) {
   int64_t cells_before = 0;
   for (int64_t first = 0; first < reader.rows();) {
     const Origin start = reader.at(first, 0);
     const int64_t width = start.cell.map_width;
-    const int64_t cells = width * start.cell.map_height;
+    const int64_t cells = map_size(start.cell);
     int64_t count = 0;
     while (cells > 0 && count <= kMostPerCell &&
            reader.at(first + count * cells, 0).layer == start.layer) {
@@ -100,8 +109,7 @@ void find_levels(const Reader& reader, ImageSize input, Table& table) {
     }
     if (by_anchor) table.order = AnchorOrder::by_anchor;
     int stride = stride_of(start.cell, input);
-    // A tiny map fits two strides. Halving 3 cells gives 2, as the same stride would rounding down.
-    if (cells < cells_before && stride == table.levels.back().stride) stride *= 2;
+    if (cells < cells_before) stride = stride_after(table.levels.back(), stride);
     table.levels.push_back({stride, count});
     cells_before = cells;
     first += count * cells;
@@ -141,6 +149,17 @@ Table table_of(const Port& output, size_t position, ImageSize input) {
   find_columns(reader, table);
   if (!reader.is_selected()) find_levels(reader, input, table);
   return table;
+}
+
+void order_by_stride(std::span<Table> single_levels) {
+  const auto cells = [](const Table& table) { return map_size(table.columns.front().cell); };
+  std::ranges::stable_sort(single_levels, std::greater(), cells);
+  for (size_t i = 1; i < single_levels.size(); ++i) {
+    const Level& before = single_levels[i - 1].levels.front();
+    int& stride = single_levels[i].levels.front().stride;
+    const bool is_smaller = cells(single_levels[i]) < cells(single_levels[i - 1]);
+    stride = is_smaller ? stride_after(before, stride) : before.stride;
+  }
 }
 
 bool continues(const Table& table, const Table& level) {
@@ -203,8 +222,7 @@ std::vector<Table> gather_tables(const Specimen& specimen) {
     Table table = table_of(outputs[i], i, specimen.size);
     (table.levels.size() == 1 ? single_levels : tables).push_back(std::move(table));
   }
-  std::ranges::stable_sort(single_levels, {},
-                           [](const Table& table) { return table.levels.front().stride; });
+  order_by_stride(single_levels);
   for (Table& level : single_levels) {
     const auto whole =
         std::ranges::find_if(tables, [&](const Table& table) { return continues(table, level); });

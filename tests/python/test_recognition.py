@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import tomllib
 from onnx import numpy_helper, parser
 
 import boxwright as bw
@@ -150,8 +151,8 @@ def test_a_cascade_that_lacks_a_network_names_its_keys(copy_of):
         bw.Detector(folder)
 
 
-def save_head(path, outputs, body, metadata=(), **constants):
-    """A network of 96x64 pixels. `convN` in its body is a map of N channels at stride 16."""
+def save_head(path, outputs, body, metadata=(), size=(64, 96), **constants):
+    """`convN` in its body is a map of N channels at stride 16."""
     rng = np.random.default_rng(1)
     words = body.replace("(", " ").replace(")", " ").replace(",", " ").split()
     layers = ""
@@ -162,7 +163,7 @@ def save_head(path, outputs, body, metadata=(), **constants):
     declared = ", ".join(f"float[] {name}" for name in outputs)
     model = parser.parse_model(
         f"""<ir_version: 8, opset_import: ["": 17]>
-        net (float[1, 3, 64, 96] x) => ({declared}) {{ {layers} {body} }}"""
+        net (float[1, 3, {size[0]}, {size[1]}] x) => ({declared}) {{ {layers} {body} }}"""
     )
     for name, value in constants.items():
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
@@ -297,3 +298,27 @@ def test_a_head_that_predicts_blocks_of_cells_is_read_on_the_finer_map(tmp_path,
     found = recognised(path, iou=1)(PICTURE)
     want = rows[best, 4:].reshape(6, 2) + centres[best]
     np.testing.assert_allclose(found.keypoints[0], want, atol=1e-3)
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_the_tiny_maps_of_an_ssdlite_each_get_their_own_stride(tmp_path, command, joined):
+    """Its maps have 20, 10, 5, 3, 2 and 1 cells, and 320 / 128 rounds to either 3 or 2."""
+    body = "map0 = MaxPool <kernel_shape = [16, 16], strides = [16, 16]> (x)\n"
+    halving = "kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]"
+    for i in range(6):
+        body += f"""
+            map{i + 1} = MaxPool <{halving}> (map{i})
+            a{i} = Conv(map{i}, w24)  b{i} = Transpose <perm = [0, 2, 3, 1]> (a{i})
+            c{i} = Conv(map{i}, w18)  d{i} = Transpose <perm = [0, 2, 3, 1]> (c{i})
+            y{i} = Reshape(b{i}, shape4)  z{i} = Reshape(d{i}, shape3)"""
+    outputs = [f"{name}{i}" for name in "yz" for i in reversed(range(6))]
+    if joined:
+        outputs = ["y", "z"]
+        for name in outputs:
+            body += f" {name} = Concat <axis = 1> ({', '.join(f'{name}{i}' for i in range(6))})"
+    weights = {f"w{n}": np.full((n, 3, 1, 1), 0.1, np.float32) for n in (18, 24)}
+    path = save_head(tmp_path / "m.onnx", outputs, body, size=(320, 320), **weights, **SHAPES)
+    recipe = tomllib.loads(command("inspect", path).stdout)
+    assert recipe["head"]["anchors"]["strides"] == [16, 32, 64, 128, 256, 512]
+    assert (recipe["nms"]["iou"], recipe["nms"]["max_det"]) == (0.55, 300)
+    assert len(recognised(path, conf=0)(PICTURE)) > 0
