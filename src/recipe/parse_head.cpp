@@ -9,22 +9,28 @@ OutputRef read_output(const TomlValue& value) {
   return value.is_text() ? OutputRef(value.text()) : OutputRef(value.integer(0, kLargest));
 }
 
+std::vector<OutputRef> read_outputs(const TomlValue& value) {
+  std::vector<OutputRef> outputs;
+  for (const TomlValue& output : value.is_list() ? value.list() : std::vector{value}) {
+    outputs.push_back(read_output(output));
+  }
+  return outputs;
+}
+
+FieldLayout read_layout(const TomlValue& value) {
+  return value.choice<FieldLayout>({{"rows", FieldLayout::rows},
+                                    {"channels-first", FieldLayout::channels_first},
+                                    {"channels-last", FieldLayout::channels_last},
+                                    {"flat", FieldLayout::flat}});
+}
+
 /// `head` supplies the output and the layout that `table` leaves out.
 Field read_field(const TomlValue& table, const TomlValue& head) {
   const auto giver = [&](std::string_view key) {
     return table.find(key) || !head.find(key) ? table : head;
   };
-  Field field;
-  const TomlValue outputs = giver("output").require("output");
-  for (const TomlValue& output : outputs.is_list() ? outputs.list() : std::vector{outputs}) {
-    field.outputs.push_back(read_output(output));
-  }
-  if (const auto layout = giver("layout").find("layout")) {
-    field.layout = layout->choice<FieldLayout>({{"rows", FieldLayout::rows},
-                                                {"channels-first", FieldLayout::channels_first},
-                                                {"channels-last", FieldLayout::channels_last},
-                                                {"flat", FieldLayout::flat}});
-  }
+  Field field{read_outputs(giver("output").require("output"))};
+  if (const auto layout = giver("layout").find("layout")) field.layout = read_layout(*layout);
   if (const auto columns = table.find("columns")) {
     const std::vector<TomlValue> ends = columns->list(2);
     const int first = ends[0].integer(0, kLargest - 1);
@@ -155,6 +161,9 @@ ClassIdSpec read_class_ids(const TomlValue& table, const TomlValue& head) {
 void read_head(const TomlValue& table, Recipe& recipe) {
   table.expect_keys({"output", "layout", "anchors", "boxes", "scores", "objectness", "keypoints",
                      "class_ids", "count", "clip", "truncate"});
+  // Checked even if every piece has its own.
+  if (const auto value = table.find("output")) read_outputs(*value);
+  if (const auto value = table.find("layout")) read_layout(*value);
   HeadSpec& head = recipe.head;
   if (const auto value = table.find("anchors")) head.anchors = read_anchors(*value);
   head.boxes = read_boxes(table.require("boxes"), table, head.anchors);

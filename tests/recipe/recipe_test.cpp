@@ -206,6 +206,7 @@ TEST(Recipes, MistakesGiveTheFileTheLineAndTheFix) {
       {"255", "0", "input.divisor must be a number from"},
       {"2.5, 3", "2.5", "input.mean must be a list of 3, not a list of 2"},
       {"\"cat\"", "7", "labels[0] must be text in quotes, not 7"},
+      {"[head]", "[head]\noutput = true", "head.output must be"},
       {"[4, 5]", "[4, 4]", "head.objectness.columns[1] must be a whole number from 5"},
       {"[[4], ", "[", "min_sizes must be a list of 2"},
       {"[4]", "[]", "min_sizes[0] must not be empty"},
