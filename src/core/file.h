@@ -52,4 +52,9 @@ inline std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+/// Whether `content` holds `signature` at `offset`, which may lie past its end.
+inline bool has_at(std::string_view content, size_t offset, std::string_view signature) {
+  return offset <= content.size() && content.substr(offset).starts_with(signature);
+}
+
 }  // namespace boxwright

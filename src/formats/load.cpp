@@ -20,9 +20,7 @@ struct Signature {
   size_t offset;
   std::string_view bytes;
 
-  bool is_in(std::string_view content) const {
-    return content.size() >= offset && content.substr(offset).starts_with(bytes);
-  }
+  bool is_in(std::string_view content) const { return has_at(content, offset, bytes); }
 };
 
 constexpr Signature kTfliteSignature{4, "TFL3"};

@@ -71,7 +71,7 @@ constexpr auto kImageFormats = std::to_array<ImageFormat>({
 
 Decoder decoder_of(std::string_view start) {
   for (const auto& [name, offset, signature, decode] : kImageFormats) {
-    if (offset > start.size() || !start.substr(offset).starts_with(signature)) continue;
+    if (!has_at(start, offset, signature)) continue;
     if (decode != nullptr) return decode;
     fail(ErrorKind::unsupported, "{} images are not supported; convert it to JPEG or PNG", name);
   }

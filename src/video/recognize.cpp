@@ -44,10 +44,6 @@ constexpr auto kVideoExtensions = std::to_array<std::string_view>(
     {"mp4", "m4v",  "mov", "3gp",  "mkv", "webm", "avi",  "flv",  "wmv",  "asf", "ogv",
      "mpg", "mpeg", "mts", "m2ts", "mxf", "y4m",  "h264", "h265", "hevc", "gif"});
 
-bool has_at(std::string_view start, size_t offset, std::string_view bytes) {
-  return offset <= start.size() && start.substr(offset).starts_with(bytes);
-}
-
 /// HEIC, AVIF and Canon's raw photos share MP4's boxes, and differ in their brand.
 bool has_still_brand(std::string_view start) {
   return std::ranges::any_of(std::array{"hei", "hev", "mif", "msf", "avif", "avis", "crx"},
