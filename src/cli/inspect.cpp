@@ -81,7 +81,7 @@ bool try_on_photos(const InspectArguments& arguments, const std::filesystem::pat
   const bool read_all = read_trial_photos(arguments.images, photos);
   if (photos.empty()) return false;
   try {
-    const InputRanking ranking = rank_inputs(model, photos, draft);
+    const InputRanking ranking = rank_inputs(model, photos, arguments.threads, draft);
     output.write("#\n");
     write_comment(output,
                   fmt::format("Evidence from {} photo(s). An object is steady if it is found "

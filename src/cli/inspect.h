@@ -10,6 +10,7 @@ struct InspectArguments {
   std::vector<std::string> images;
   /// Standard output if empty.
   std::string output;
+  int threads = 0;
 };
 
 /// Prints a recipe, with the model described in its comments. Returns whether every image was read.

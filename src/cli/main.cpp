@@ -146,6 +146,7 @@ CLI::App* add_inspect(CLI::App& app, InspectArguments& arguments) {
             "Choose the channel order and normalization on these photos or folders");
   add_value(command, "-o,--output", "PATH", arguments.output,
             "Save the recipe here, which may be the MODEL.toml that it starts from");
+  add_threads(command, arguments.threads);
   return &command;
 }
 

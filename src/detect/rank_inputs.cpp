@@ -151,11 +151,12 @@ void apply_trial(const Trial& trial, const recognition::Reason& reason, Draft& d
   if (trial.normalization != nullptr) set_normalization(draft, *trial.normalization, reason);
 }
 
-void run_trial(const std::filesystem::path& model, std::span<const Image> photos, Draft draft,
-               Trial& trial) {
+void run_trial(const std::filesystem::path& model, std::span<const Image> photos, int threads,
+               Draft draft, Trial& trial) {
   apply_trial(trial, recognition::guessed("on trial"), draft);
   Recipe recipe = parse_recipe(draft.text(), "the recipe on trial");
   DetectorOptions options;
+  options.threads = threads;
   if (recipe.head.scores && recipe.built_in.conf < kTrialConf) options.conf = kTrialConf;
   if (!recipe.overrides) options.max_det = std::min(recipe.nms.max_det, kTrialMaxDet);
   ModelSource source(model, options.threads);
@@ -219,7 +220,7 @@ void conclude(std::span<const Trial> trials, Draft& draft, InputRanking& ranking
 }  // namespace
 
 InputRanking rank_inputs(const std::filesystem::path& model, std::span<const Image> photos,
-                         Draft& draft) {
+                         int threads, Draft& draft) {
   Recipe recipe = parse_recipe(draft.text(), "its recipe");
   ModelSource source(model, 1);
   adopt_normalization(source.metadata(), recipe.input);
@@ -230,7 +231,7 @@ InputRanking rank_inputs(const std::filesystem::path& model, std::span<const Ima
       !recipe.cascade && std::ranges::any_of(source.model().graph.inputs(), is_bytes);
 
   std::vector<Trial> trials = plan_trials(recipe.input, takes_bytes);
-  for (Trial& trial : trials) run_trial(model, photos, draft, trial);
+  for (Trial& trial : trials) run_trial(model, photos, threads, draft, trial);
   std::ranges::stable_sort(trials, std::greater{}, &Trial::evidence);
 
   InputRanking ranking;

@@ -32,6 +32,6 @@ struct InputRanking {
 /// Runs the model on the photos with each usual channel order and normalization, and changes the
 /// draft's only if another is clearly better.
 InputRanking rank_inputs(const std::filesystem::path& model, std::span<const Image> photos,
-                         recognition::Draft& draft);
+                         int threads, recognition::Draft& draft);
 
 }  // namespace boxwright

@@ -278,7 +278,7 @@ FLAGS = {
     "eval": f"{DETECTOR_FLAGS} --results= --annotations= --format= -o --output= --plot=",
     "optimize": """-o --output= --input-shape= --inputs= --outputs= --opset= --recipe= --end-to-end
         --explain --no-verify""",
-    "inspect": "--images= -o --output=",
+    "inspect": "--images= -o --output= --threads=",
     "bench": "--threads= --imgsz= --runs= --profile",
 }
 BUILT_IN_RECIPES = """
@@ -355,6 +355,33 @@ def test_fields_of_a_frame_and_of_a_name_that_is_not_utf8(job):
     assert_pinned(list(line), [*LINE, "frame", "time"])
     (line,) = job.lines(job.image("\udcff.png"))
     assert_pinned(list(line), [*LINE, "source_bytes"])
+
+
+def test_coco_results_and_yolo_labels(job):
+    red, _ = json.loads(job.succeed("photo.png", "--format", "coco"))
+    assert_pinned(list(red), ["image_id", "category_id", "bbox", "score", "keypoints"])
+    assert (red["image_id"], red["category_id"], red["bbox"]) == ("photo", 1, [16, 40, 8, 8])
+    job.succeed("photo.png", "-o", "labels/")
+    want = [0, 20 / 96, 44 / 64, 8 / 96, 8 / 64, 20 / 96, 44 / 64]
+    np.testing.assert_allclose(np.loadtxt(job / "labels/photo.txt")[0], want, atol=1e-5)
+
+
+def test_the_fields_of_an_evaluation(job):
+    figures = "AP AP50 AP75 APs APm APl AR1 AR10 AR100 ARs ARm ARl objects"
+    whole = """images conf iou max_det failed_images categories classes_without_category
+        categories_without_class"""
+    report = json.loads(job.run(*job.annotate(), "--format", "json").stdout)
+    assert_pinned(list(report), f"{figures} {whole}".split())
+    assert_pinned(list(report["categories"][0]), f"{figures} id name".split())
+
+
+def test_environment_variables():
+    limits = """ANNOTATION_BYTES ARENA_BYTES EXTERNAL_BYTES FOLDED_BYTES IMAGE_BYTES IMAGE_PIXELS
+        IMAGE_SIDE JPEG_SCANS LOOP_ITERATIONS MODEL_BYTES NESTING NODES POOL_SIZE RANK
+        SEEDED_ELEMENTS TENSOR_BYTES TEXT_BYTES"""
+    sources = (Path(__file__).parents[2] / "src").rglob("*.[ch]*")
+    read = {x for path in sources for x in re.findall(r'"BOXWRIGHT_(\w+)"', path.read_text())}
+    assert_pinned(read, ["CACHE", *(f"MAX_{name}" for name in limits.split())])
 
 
 # Recipes. Some keys exclude others, so it takes five to use them all.
