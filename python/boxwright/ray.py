@@ -19,7 +19,6 @@ from boxwright._detections import Detections
 from boxwright._detector import Detector
 from boxwright._errors import Error, InputError, InputTypeError
 from boxwright._images import PixelOrder, check_pixel_order
-from boxwright._pickling import Origin
 
 __all__ = ["detect"]
 
@@ -66,11 +65,13 @@ def detect(
     if not isinstance(detector, Detector):
         raise InputTypeError(f"expected a Detector, got {type(detector).__name__}")
     check_pixel_order(pixel_order)
+    single_threaded = object.__new__(type(detector))
+    vars(single_threaded).update(vars(detector), _origin=detector._origin.with_options(threads=1))
     # One copy in the object store, and not one in the arguments of each worker.
-    origin = ray.put(detector._origin.with_options(threads=1).with_contents())
+    stored = ray.put(single_threaded)
     return dataset.map_batches(
         _Detect,
-        fn_constructor_args=(origin, column, pixel_order),
+        fn_constructor_args=(stored, column, pixel_order),
         batch_format="pyarrow",
         batch_size=batch_size,
         compute=ray.data.ActorPoolStrategy(size=workers),
@@ -79,9 +80,10 @@ def detect(
 
 
 class _Detect:
-    def __init__(self, origin: ray.ObjectRef[Origin], column: str, pixel_order: PixelOrder) -> None:
-        self._detector = Detector.__new__(Detector)
-        ray.get(origin).load(self._detector, Detector)
+    def __init__(
+        self, stored: ray.ObjectRef[Detector], column: str, pixel_order: PixelOrder
+    ) -> None:
+        self._detector = ray.get(stored)
         self._column = column
         self._pixel_order = pixel_order
 

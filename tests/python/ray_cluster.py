@@ -52,6 +52,11 @@ class Mortal:
         return self.session.run(names, feed)
 
 
+class Best(bw.Detector):
+    def __call__(self, source, **options):
+        return super().__call__(source, **options)[: self.count]
+
+
 def assert_rows(dataset, expected):
     rows = sorted(dataset.take_all(), key=lambda row: row["number"])
     assert [row["number"] for row in rows] == list(range(len(expected)))
@@ -88,7 +93,10 @@ def check_stage(folder):
 
     encoded = [*map(png, pictures), b"no image", png(pictures[0])[:60], None]
     killed = stage(encoded, mortal, workers=2)
-    arrays = stage([np.ascontiguousarray(x[..., ::-1]) for x in pictures[:20]], pixel_order="bgr")
+    best = Best(model)
+    best.count = 2
+    reversed_pixels = [np.ascontiguousarray(x[..., ::-1]) for x in pictures[:20]]
+    arrays = stage(reversed_pixels, best, pixel_order="bgr")
     (folder / "a.png").write_bytes(encoded[3])
     paths = stage([str(folder / "a.png"), str(folder / "absent.png")])
     model.unlink()  # As on a machine that never had it.
@@ -98,7 +106,7 @@ def check_stage(folder):
     assert "image" not in rows[0]
     assert (folder / "killed").exists()
     assert len({file.read_text() for file in folder.glob("*.pid")}) == 2, "one node did it all"
-    assert_rows(arrays, expected[:20])
+    assert_rows(arrays, [found[:2] for found in expected[:20]])
     rows = assert_rows(paths, [expected[3], "absent.png: cannot open"])
     assert rows[0]["image"] == str(folder / "a.png")
 
