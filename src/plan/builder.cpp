@@ -163,6 +163,7 @@ void Builder::copy(const View& from, const View& to) {
   step.buffers = {from.buffer, to.buffer};
   step.units = to.size();
   if (to.type == DataType::float32) {
+    step.elements = ElementWork{{from}, to};
     step.run = [=, loop = StridedLoop(to.shape, {to.strides, from.strides})](Memory memory,
                                                                              cpu::Range units) {
       loop.for_each_block(units.begin, units.end, [&](const StridedLoop::Block& block) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "boxwright/tensor.h"
@@ -16,6 +17,17 @@ struct ElementRun {
   /// Above 0.
   int64_t stride;
 };
+
+/// Which of `outputs` the run lies in, and where it starts there.
+inline std::pair<size_t, int64_t> locate(const ElementRun& run, std::span<const Tensor> outputs) {
+  for (size_t i = 0;; ++i) {
+    const auto values = outputs[i].values<float>();
+    if (std::less_equal()(values.data(), run.first) &&
+        std::less()(run.first, values.data() + values.size())) {
+      return {i, run.first - values.data()};
+    }
+  }
+}
 
 /// Elements [begin, end) of a buffer, each of which equals the one `period` further on, if that is
 /// among them.

@@ -11,6 +11,7 @@
 #include "plan/lower/lower.h"
 #include "plan/partition.h"
 #include "plan/repeats.h"
+#include "plan/wanted.h"
 
 namespace boxwright::plan {
 namespace {
@@ -33,15 +34,16 @@ void run_step(const Step& step, const Workspace& workspace, const ThreadPool::Te
   });
 }
 
-double share_of(const MapWork& map, std::span<const cpu::Rect> rects) {
+double share_of(const Step& step, std::span<const cpu::Rect> rects) {
+  if (step.map == nullptr) return 1;
   int64_t cells = 0;
   for (const auto& [y, x] : rects) cells += y.size() * x.size();
-  return static_cast<double>(cells) / (map.height() * map.width());
+  return static_cast<double>(cells) / (step.map->height() * step.map->width());
 }
 
 void run_step_at(const Step& step, std::span<const cpu::Rect> rects, const Workspace& workspace,
                  const ThreadPool::Team& team) {
-  if (share_of(*step.map, rects) == 1) return run_step(step, workspace, team);
+  if (share_of(step, rects) == 1) return run_step(step, workspace, team);
   team.parallel_for(static_cast<int>(rects.size()), [&](int rect, int thread) {
     const cpu::FlushDenormals flush;
     step.map->compute(workspace.memory(thread), 0, rects[rect]);
@@ -124,7 +126,7 @@ std::vector<Tensor> Plan::run(std::span<const TensorView> inputs, Workspace& wor
       for (size_t i = 0; i < cells.size(); ++i) {
         const Step& step = steps.last(cells.size())[i];
         timed(
-            profile, [&] { return profile_of(step, share_of(*step.map, cells[i])); },
+            profile, [&] { return profile_of(step, share_of(step, cells[i])); },
             [&] { run_step_at(step, cells[i], workspace, team); });
       }
     }

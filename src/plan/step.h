@@ -2,12 +2,21 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "plan/map_work.h"
 
 namespace boxwright::plan {
+
+/// Float32 operands of one shape. An element of `out` depends only on the same place in `inputs`,
+/// or with an `axis`, on the line through that place.
+struct ElementWork {
+  std::vector<View> inputs;
+  View out;
+  std::optional<size_t> axis;
+};
 
 /// One kernel call, bound to everything but addresses.
 struct Step {
@@ -24,6 +33,8 @@ struct Step {
   std::function<void(Memory, cpu::Range units)> run;
   /// What it does, if that can be done for any rectangle of cells.
   std::shared_ptr<const MapWork> map;
+  /// For a step without a map, lets a demand for its results be traced to the maps before it.
+  std::optional<ElementWork> elements;
 
   std::string node;
   Shape output_shape;

@@ -53,6 +53,7 @@ bool lower_elementwise(const Node& node, Builder& builder) {
 
   const View out = builder.place_contiguous(result, order);
   step.buffers = {out.buffer, x.buffer, y.buffer};
+  step.elements = ElementWork{op.is_binary() ? std::vector{x, y} : std::vector{x}, out};
   step.run = [=, loop = StridedLoop(shape, {out.strides, x.strides, y.strides})](Memory memory,
                                                                                  cpu::Range units) {
     loop.for_each_block(units.begin, units.end, [&](const StridedLoop::Block& block) {

@@ -13,6 +13,7 @@ void add_step_along(Builder& builder, Step step, const View& out, const View& x,
   positions[axis] = 1;
   const StridedLoop loop(positions, {out.strides, x.strides});
   step.buffers = {out.buffer, x.buffer};
+  step.elements = ElementWork{{x}, out, axis};
   step.units = loop.size();
   step.run = [=](Memory memory, cpu::Range units) {
     loop.for_each_block(units.begin, units.end, [&](const StridedLoop::Block& block) {
