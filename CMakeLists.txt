@@ -45,6 +45,7 @@ include(cmake/library.cmake)
 
 if(BOXWRIGHT_TESTS)
   add_subdirectory(examples)
+  include(cmake/lint.cmake)
 endif()
 if(BOXWRIGHT_SANITIZE STREQUAL "address")
   add_subdirectory(fuzz)
