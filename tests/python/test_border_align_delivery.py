@@ -50,6 +50,7 @@ def test_one_wheel_passes_under_two_torch_releases(wheel, tmp_path):
         python = tmp_path / "venv" / "bin" / "python"
         run(sys.executable, "-m", "venv", "--clear", tmp_path / "venv")
         install = [python, "-m", "pip", "install", "--no-compile", "-c", pins / "dev.txt"]
-        run(*install, wheel, *torch, "hypothesis", "onnxruntime", "pytest", env=environment)
+        tools = ["hypothesis", "onnxruntime", "pillow", "pytest"]
+        run(*install, wheel, *torch, *tools, env=environment)
         print(torch, run(python, "-m", "pytest", "-q", *tests, env=environment).splitlines()[-1])
     shutil.rmtree(tmp_path / "venv")  # Gigabytes, which pytest would keep.
