@@ -79,7 +79,7 @@ def row(results: Results, threads: int, fewest: int) -> dict[str, Cell]:
 
 def main() -> None:
     models = [*corpus.ONNX_MODELS, corpus.LARGE_MODEL, *corpus.TFLITE_MODELS]
-    arguments = turns.parse_arguments(__doc__, models, list(peers.TITLES), rounds=10)
+    arguments = turns.parse_arguments(__doc__, models, list(peers.TITLES), rounds=30)
     tables: dict[str, dict[str, Results]] = {"network": {}, "TFLite network": {}}
     for name in turns.with_progress(arguments.models):
         case = corpus.load(name)

@@ -106,7 +106,7 @@ def measure(name: str, wanted: Sequence[str], threads: int, rounds: int) -> dict
 
 def main() -> None:
     models = [name for name in corpus.ONNX_MODELS if name != corpus.CASCADE]
-    arguments = turns.parse_arguments(__doc__, models, ["onnxruntime", "openvino"], rounds=8)
+    arguments = turns.parse_arguments(__doc__, models, ["onnxruntime", "openvino"], rounds=20)
     if unknown := set(arguments.models) - set(models):
         sys.exit(f"there is no glue for {', '.join(unknown)}; choose from {', '.join(models)}")
     tables: dict[int, dict[str, dict[str, Cell]]] = {threads: {} for threads in arguments.threads}
